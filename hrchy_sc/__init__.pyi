@@ -1,0 +1,10 @@
+from . import batch as batch
+from . import datasets as datasets
+from . import get as get
+from . import io as io
+from . import pl as pl
+from . import pp as pp
+from . import tl as tl
+from ._messages import HierarchyWarning as HierarchyWarning
+from ._messages import InputError as InputError
+from ._version import __version__ as __version__

@@ -1,0 +1,51 @@
+"""How the package speaks to its user: errors, warnings, notes and progress."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from tqdm import tqdm
+
+logger = logging.getLogger("hrchy_sc")
+logger.setLevel(logging.INFO)
+
+
+class InputError(ValueError):
+    """The data or the options cannot be used. The message names the cause and the fix."""
+
+
+class HierarchyWarning(UserWarning):
+    """The call succeeded, but its result differs from what was asked for."""
+
+
+class _UnlessConfigured(logging.Handler):
+    """Print notes, unless the application has set up logging and will show them itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+logger.addHandler(_UnlessConfigured())
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, HierarchyWarning, stacklevel=level)
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Quote the first few values, for a message."""
+    first = [repr(str(value)) for value in islice(values, most + 1)]
+    return ", ".join(first[:most]) + (", …" if len(first) > most else "") if first else "none"
+
+
+def progress_bar(total: int, description: str, shown: bool) -> tqdm:
+    """Start a bar that disappears when it is closed."""
+    return tqdm(total=total, desc=description, disable=not shown, leave=False, mininterval=0.25)
