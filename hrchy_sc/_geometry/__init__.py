@@ -1,0 +1,1 @@
+"""Neighbours, outlines and distances: arrays in, arrays out."""

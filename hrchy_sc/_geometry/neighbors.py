@@ -1,0 +1,82 @@
+"""Nearest neighbours and spatial order within samples, the same in any unit of length."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+# Ties are broken by a shift of this share of the spacing: far above rounding error, far below any real distance.
+_JITTER = 1e-6
+
+
+def rows_by_group(codes: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of each code from 0 to the largest."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def untie(xy: np.ndarray) -> np.ndarray:
+    """Shift the points so that no two distances are equal, whatever the unit, the offset and the order of rows.
+
+    A KD-tree breaks ties by its own layout, which on a lattice favours one direction.
+    """
+    xy = xy - xy.min(axis=0)
+    size = _JITTER * (xy.max() or 1.0) / np.sqrt(len(xy))
+    xy[np.lexsort(xy.T)] += size * np.random.default_rng(0).random(xy.shape)
+    return xy
+
+
+def spatial_order(xy: np.ndarray) -> np.ndarray:
+    """Order the points so that a run of them is a compact patch."""
+    return KDTree(untie(xy), leafsize=4).indices
+
+
+def knn_distances(xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None = None) -> sparse.csr_array:
+    """Return the edge lengths of the undirected KNN graph, without self-loops or edges between samples."""
+    groups = rows_by_group(sample)
+    blocks = [_within_sample(xy[rows], k, max_distance) for rows in groups]
+    if len(blocks) == 1:
+        return blocks[0]
+    for i, rows in enumerate(groups):
+        block = blocks[i]
+        columns = rows.astype(np.int32)[block.indices]
+        blocks[i] = sparse.csr_array((block.data, columns, block.indptr), shape=(len(rows), len(xy)))
+    stacked = sparse.vstack(blocks, format="csr")
+    del blocks
+    return stacked if (np.diff(sample) >= 0).all() else stacked[np.argsort(np.concatenate(groups))]
+
+
+def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse.csr_array:
+    n, k = len(xy), min(k, len(xy) - 1)
+    if k < 1:
+        return sparse.csr_array((n, n), dtype=np.float32)
+    xy = untie(xy)
+    tree = KDTree(xy)
+    lengths, columns = np.empty((n, k), np.float32), np.empty((n, k), np.int32)
+    # Queries in the tree's own order stay in the cache; chunks bound the float64 and int64 answers.
+    for rows in np.array_split(tree.indices, 1 + n // 100_000):
+        distance, index = tree.query(xy[rows], k + 1, workers=-1 if n > 5000 else 1)
+        lengths[rows], columns[rows] = distance[:, 1:], index[:, 1:]
+    if max_distance is not None:
+        # The margin keeps a lattice's edges of exactly this length, which `untie` has moved a little.
+        lengths[lengths > max_distance * (1 + 1e-4)] = 0
+    starts = np.arange(0, n * k + 1, k, dtype=np.int32)
+    directed = sparse.csr_array((lengths.ravel(), columns.ravel(), starts), shape=(n, n))
+    return directed.maximum(directed.T).T.tocsr()  # transposing a symmetric matrix sorts its indices
+
+
+def probe_rows(n: int, most: int = 5000) -> np.ndarray:
+    """Pick a repeatable random subset of rows, enough to estimate a quantile."""
+    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+
+
+def neighbor_distance(xy: np.ndarray, k: int, quantile: float = 0.5) -> float:
+    """Return a quantile of the distance to the k-th neighbour, or 1 where all points coincide."""
+    k = min(k, len(xy) - 1)
+    distance = KDTree(xy, balanced_tree=False).query(xy[probe_rows(len(xy))], [k + 1])[0]
+    return float(np.quantile(distance[distance > 0], quantile)) if distance.any() else 1.0
+
+
+def spacing(xy: np.ndarray) -> float:
+    """Return the side of the square that a typical cell has to itself."""
+    # A disc that reaches the 20th neighbour holds about 20 cells, on a lattice and among random points alike.
+    k = min(20, max(len(xy) - 1, 1))
+    return neighbor_distance(xy, k) * float(np.sqrt(np.pi / k))

@@ -1,0 +1,1 @@
+"""The graph network and its training: arrays in, arrays out."""

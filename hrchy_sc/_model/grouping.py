@@ -1,0 +1,92 @@
+"""Grouping structures into those of the next level. They are few, so groupings can be searched."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from .field import Pooled
+
+Score = Callable[[np.ndarray], np.ndarray]
+"""From candidates × structures × groups, one-hot, to a score for each candidate. Higher is better."""
+
+_EXHAUSTIVE = 20_000
+_TIES = 0.4
+_MOST_GROUPS = 6
+
+
+class Kinship:
+    """How well structures belong together: whether they are enriched in the same types, and touch while sharing types.
+
+    Neither term looks at how unusual a structure is or at how well it holds together, so that a striking structure,
+    such as the T zone of the spleen, is not cut off from the ones around it.
+    """
+
+    def __init__(self, pooled: Pooled, cells: int) -> None:
+        size = np.maximum(pooled.counts.sum(axis=1), 1e-12)
+        prior = 5 / cells  # five cells, so that a very rare type is enriched nowhere
+        enrichment = (pooled.counts + prior) / (np.outer(size, pooled.counts.sum(axis=0) / size.sum()) + prior)
+        # Votes by size would halve the largest compartment, and equal votes would let specks decide.
+        self._vote = np.sqrt(size) / np.sqrt(size).sum()
+        direction = enrichment - self._vote @ enrichment
+        direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-12)
+        self._cosine = direction @ direction.T
+        spread = self._vote[:, None] * (direction - self._vote @ direction)
+        self._alike = spread @ spread.T / max((np.square(spread).sum(axis=1) / self._vote).sum(), 1e-12)
+
+        roots = np.sqrt(pooled.counts / size[:, None])
+        self._overlap = roots @ roots.T
+        self._ties = np.sqrt(pooled.contact) * self._overlap**4
+        np.fill_diagonal(self._ties, 0)
+
+    def __call__(self, member: np.ndarray) -> np.ndarray:
+        """Score groupings with the same number of groups."""
+
+        def association(affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:
+            return (((affinity @ member) * member).sum(axis=1) / np.maximum(volume @ member, 1e-12)).sum(axis=1)
+
+        return association(self._alike, self._vote) + _TIES * association(self._ties, self._ties.sum(axis=1))
+
+    def clearest_count(self, least: int) -> int:
+        """Return the number of groups whose best grouping most clearly sets kin apart from strangers."""
+        n = len(self._vote)
+        pairs, ties = np.triu_indices(n, 1), self._ties / max(self._ties.sum(), 1e-12)
+
+        def clarity(count: int) -> float:
+            groups = best_grouping(self, n, count)
+            together = groups[:, None] == groups
+            modularity = (ties - np.outer(ties.sum(axis=1), ties.sum(axis=1)))[together].sum()
+            with np.errstate(invalid="ignore", divide="ignore"):
+                correlation = np.corrcoef([together[pairs], self._overlap[pairs], self._cosine[pairs]])[0, 1:]
+            return float(np.nan_to_num(correlation).sum() + modularity)
+
+        least = max(least, 2)
+        return max(range(least, min(n, least + _MOST_GROUPS - 1)), key=clarity, default=min(least, n))
+
+
+def best_grouping(score: Score, n: int, count: int) -> np.ndarray:
+    """Return the group of each of n structures, using exactly `count` groups, or n if that is fewer."""
+    if count >= n:
+        return np.arange(n)
+
+    def best(candidates: np.ndarray) -> tuple[float, np.ndarray]:
+        member = np.eye(count)[candidates]
+        scores = np.where(member.any(axis=1).all(axis=1), np.nan_to_num(score(member), nan=-1e9), -np.inf)
+        return float(scores.max()), candidates[scores.argmax()]
+
+    if count ** (n - 1) <= _EXHAUSTIVE:
+        return best(np.array([(0, *rest) for rest in product(range(count), repeat=n - 1)]))[1]
+
+    def climb(groups: np.ndarray) -> tuple[float, np.ndarray]:
+        reached = -np.inf
+        while True:
+            moved = np.tile(groups, (n * count, 1))
+            moved[np.arange(n * count), np.repeat(np.arange(n), count)] = np.tile(np.arange(count), n)
+            value, groups = best(moved)
+            if value <= reached + 1e-9:
+                return value, groups
+            reached = value
+
+    rng = np.random.default_rng(0)
+    starts = int(np.clip(2e8 / (n**4 * count**2), 2, 40))
+    return max((climb(rng.permutation(n) % count) for _ in range(starts)), key=lambda found: found[0])[1]
