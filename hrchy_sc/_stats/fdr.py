@@ -1,0 +1,13 @@
+"""The false discovery rate, where some tests could not be made."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import false_discovery_control
+
+
+def benjamini_hochberg(p_values: ArrayLike) -> np.ndarray:
+    """Adjust the p-values that are not NaN."""
+    adjusted = np.array(p_values, float)
+    if (tested := ~np.isnan(adjusted)).any():
+        adjusted[tested] = false_discovery_control(adjusted[tested])
+    return adjusted

@@ -1,0 +1,1 @@
+"""The one place that knows slot names, validates input and writes results."""

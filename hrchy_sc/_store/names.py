@@ -1,0 +1,58 @@
+"""Users' labels as text, and in the few places where they have to be column names."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from natsort import natsorted
+
+from hrchy_sc._messages import InputError, listing
+
+_DIVISION_SLASH = "\u2215"
+
+
+def as_column(label: str) -> str:
+    """Swap "/", which h5ad and zarr read as a path, for a look-alike."""
+    return label.replace("/", _DIVISION_SLASH)
+
+
+def from_column(column: object) -> str:
+    """Undo `as_column`."""
+    return str(column).replace(_DIVISION_SLASH, "/")
+
+
+def as_text(value: object) -> str:
+    """Name a value. Whole numbers read the same whether or not a missing value has made their column float."""
+    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+
+
+def as_labels(values: pd.Series) -> pd.Categorical:
+    """Return text categories without unused ones, in the column's own order or else in natural order. "" is missing."""
+    codes, found = pd.factorize(values)
+    text = [as_text(value) for value in found]
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        order = [text[i] for i in np.argsort(values.cat.categories.get_indexer(list(found)))]
+    else:
+        order = natsorted(text) if len(text) <= 10_000 else text  # more are IDs, which nobody reads in order
+    categories = pd.Index([name for name in dict.fromkeys(order) if name], dtype=object)
+    return pd.Categorical.from_codes(np.append(categories.get_indexer(text), -1)[codes], categories)
+
+
+def column(adata: AnnData, key: str, option: str) -> pd.Series:
+    """Return a column of `obs`, or say which option named one that is not there."""
+    if key not in adata.obs:
+        raise InputError(f"`{option}={key!r}` is not a column of `obs`. Columns: {listing(adata.obs, 20)}.")
+    return adata.obs[key]
+
+
+def complete_labels(adata: AnnData, key: str, option: str) -> pd.Categorical:
+    """Return a column that must label every cell."""
+    labels = as_labels(column(adata, key, option))
+    if missing := int(labels.isna().sum()):
+        raise InputError(f"{missing:,} cells have no value in `obs[{key!r}]`. Give them one, or drop them.")
+    return labels
+
+
+def check_key(key: object, option: str) -> None:
+    """Refuse a name for a slot that could not be saved."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise InputError(f"`{option}` needs a name without '/', not {key!r}.")

@@ -1,0 +1,108 @@
+"""Patients: their cells, and their clinical data from `obs` or from a table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hrchy_sc._messages import InputError, listing, logger
+
+from .names import as_labels, as_text, complete_labels
+from .result import Result
+
+
+def patient_column(result: Result, patient_key: str | None) -> str:
+    """Return the column that names the patients. By default each sample is a patient."""
+    if patient_key is not None:
+        return patient_key
+    if (library_key := result.param("library_key")) is None:
+        raise InputError("The fit had no samples, so the patients are unknown. Pass `patient_key=`.")
+    samples, obs = result.samples(), result.adata.obs
+    for key in obs:
+        if str(key).lower().replace("_", "").removesuffix("id") in {"patient", "donor", "subject"}:
+            pairs = pd.DataFrame({"sample": samples.codes, "patient": as_labels(obs[key]).codes}).drop_duplicates()
+            if pairs["sample"].is_unique and not pairs["patient"].is_unique:
+                logger.info(f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides.")
+                return key
+    return library_key
+
+
+def read_patients(result: Result, patient_key: str | None) -> tuple[str, pd.Categorical]:
+    """Return the column that names the patients, and each cell's patient."""
+    result.require_shared()
+    key = patient_column(result, patient_key)
+    return key, complete_labels(result.adata, key, "patient_key")
+
+
+def clinical_values(
+    result: Result,
+    keys: Sequence[str],
+    patient_key: str,
+    clinical: pd.DataFrame | None,
+    units: np.ndarray,
+) -> pd.DataFrame:
+    """Return a row for each unit (a patient's cells, or some of them), with numbers as floats and text as categories.
+
+    A column comes from `clinical` if it is there, and otherwise from `obs`, where it must be the same within a unit.
+    """
+    obs, first = result.adata.obs, np.unique(units, return_index=True)[1]
+    patients = pd.Index([as_text(name) for name in obs[patient_key].iloc[first]])
+    table = None if clinical is None else _by_patient(clinical, patient_key, patients)
+    columns = {}
+    for key in keys:
+        if table is not None and key in table:
+            values = table[key]
+        elif key in obs:
+            codes = pd.factorize(obs[key])[0]
+            if (differs := codes != codes[first][units]).any():
+                raise InputError(
+                    f"`obs[{key!r}]` differs among the cells of {listing(patients[np.unique(units[differs])], 3)}, "
+                    "and it needs one value for each patient. Check `patient_key=`."
+                )
+            values = obs[key].iloc[first]
+        else:
+            where = "`obs`" if table is None else f"`obs` or of `clinical` ({listing(table, 20)})"
+            raise InputError(f"{key!r} is not a column of {where}.")
+        numeric = pd.api.types.is_numeric_dtype(values.infer_objects())
+        columns[key] = values.to_numpy(float, na_value=np.nan) if numeric else as_labels(values)
+    return pd.DataFrame(columns, index=patients)
+
+
+def _by_patient(clinical: pd.DataFrame, patient_key: str, patients: pd.Index) -> pd.DataFrame:
+    names = pd.Index([as_text(name) for name in clinical.get(patient_key, clinical.index)])
+    table = clinical.set_axis(names)[names.isin(patients)]
+    if table.empty:
+        raise InputError(
+            f"No row of `clinical` ({listing(names, 3)}) names a patient ({listing(patients, 3)}). It needs a column "
+            f"{patient_key!r}, or the patients as its index."
+        )
+    if not table.index.is_unique:
+        raise InputError(f"`clinical` has several rows for {listing(table.index[table.index.duplicated()].unique())}.")
+    return table.reindex(patients)
+
+
+def complete_rows(values: pd.DataFrame) -> np.ndarray:
+    """Say which rows have every value, and log the others."""
+    missing = values.isna() | values.isin([np.inf, -np.inf])
+    complete = ~missing.any(axis=1).to_numpy()
+    lacking = listing(values.columns[missing.any()])
+    if not complete.any():
+        raise InputError(f"No patient has all of {lacking}.")
+    if not complete.all():
+        logger.warning(f"{(~complete).sum()} of {len(complete)} patients lack {lacking} and are left out.")
+    return complete
+
+
+def with_reference(values: pd.Series, reference: object | None) -> pd.Series:
+    """Return the values as categories, with the reference first."""
+    labels = as_labels(values)
+    if reference is not None:
+        if (name := as_text(reference)) not in labels.categories:
+            raise InputError(f"`reference` must be one of {listing(labels.categories)}, not {reference!r}.")
+        labels = labels.reorder_categories([name, *labels.categories.drop(name)])
+    return pd.Series(labels, index=values.index, name=values.name)
+
+
+def key_list(keys: str | Sequence[str]) -> list[str]:
+    """Accept one name or several."""
+    return [keys] if isinstance(keys, str) else list(keys)

@@ -1,0 +1,72 @@
+"""A stored model, applied to other cells."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from anndata import AnnData
+
+from hrchy_sc._messages import InputError, logger
+
+from .container import Data, read_slots, table_of
+from .inputs import Inputs
+from .result import record_of
+from .saved_model import unpack
+from .tree import labels_from
+from .write import level_keys, write_derived, write_result
+
+if TYPE_CHECKING:
+    import torch
+
+_INPUT_PARAMS = {"cell_type_key", "proportions_key", "spatial_key", "library_key", "n_neighs", "max_distance"}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The record of a result that has a model."""
+
+    record: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, source: "Data | str | os.PathLike[str]", key: str | None, table_key: str | None) -> Self:
+        """Read the record from an AnnData, a SpatialData, an h5ad file or a zarr store."""
+        is_path = isinstance(source, str | os.PathLike)
+        uns = read_slots(Path(source), ("uns",)).get("uns", {}) if is_path else table_of(source, table_key).uns
+        _, record = record_of(uns, key)
+        if "model" not in record:
+            raise InputError("The reference has a model for each sample. Fit it again without `per_sample`.")
+        return cls(record)
+
+    def keys(self, key_added: str) -> list[str]:
+        """Return the columns of `obs` that a prediction under this key writes."""
+        return list(level_keys(list(self.record["params"]["levels"]), key_added))
+
+    def apply(self, inputs: Inputs, device: "torch.device") -> tuple[np.ndarray, np.ndarray]:
+        """Return cells × units, and each cell's novelty."""
+        from hrchy_sc._model.blocks import Blocks
+
+        names, model = list(self.record["cell_types"]), unpack(self.record["model"])
+        unseen = inputs.unseen(names)
+        blocks = Blocks(inputs.tissue(names), device)
+        soft = blocks.label(model)
+        return soft, blocks.novelty(model, unseen, soft)
+
+    def write(
+        self, adata: AnnData, inputs: Inputs, soft: np.ndarray, novelty: np.ndarray | None, key_added: str, copy: bool
+    ) -> AnnData:
+        """Write the labels, with the model, so that the AnnData can serve as a reference in its turn."""
+        keys = self.keys(key_added)
+        params = {name: value for name, value in self.record["params"].items() if name not in _INPUT_PARAMS}
+        record = {**self.record, "params": params | inputs.params}
+        renamed = dict(zip(record["tree"].columns, keys, strict=True))
+        record["tree"], record["colors"] = (record[name].rename(columns=renamed) for name in ("tree", "colors"))
+        record["loss"] = record["loss"].assign(level=record["loss"]["level"].cat.rename_categories(renamed))
+        inputs.graph.write(adata := write_result(adata, key_added, record, labels_from(soft, record["tree"]), copy))
+        if novelty is not None:
+            write_derived(adata, key_added, obs={f"{keys[0]}_novelty": novelty, f"{keys[0]}_novel": novelty > 1})
+            if (share := (novelty > 1).mean()) > 0.02:
+                logger.info(f"{share:.1%} of the cells fit no known structure. See `obs['{keys[0]}_novel']`.")
+        return adata

@@ -1,0 +1,172 @@
+"""Reading a stored result."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from hrchy_sc._messages import InputError, listing
+
+from .cell_types import CellTypes
+from .container import Data, table_of
+from .layout import Layout, read_samples
+from .names import as_column, as_text, complete_labels
+from .options import one_of
+
+FORMAT = 1
+KEY = "hierarchy"
+
+
+def records(uns: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the results among the entries of `uns`."""
+    found = {key: value for key, value in uns.items() if isinstance(value, Mapping) and {"format", "tree"} <= {*value}}
+    for key, record in found.items():
+        if record["format"] > FORMAT:
+            raise InputError(f"`uns[{key!r}]` has format {record['format']}, from a later hrchy_sc. Please upgrade.")
+    return found
+
+
+def record_of(uns: Mapping[str, Any], key: str | None = None, level: str | None = None) -> tuple[str, Any]:
+    """Return the key and the record of the result with this key, or with this level, or else of the main one."""
+    if not (found := records(uns)):
+        raise InputError(
+            "There is no hierarchy in `uns`. Run `hs.tl.hierarchy(adata)` first. After `concat`, which drops `uns`, "
+            "run it again, or pass `uns_merge='first'` to keep the model."
+        )
+    if level is not None:
+        owners = {name: owner for owner, record in found.items() for name in record["tree"]}
+        one_of(level, owners, "level")
+        key = owners[level]
+    elif key is None:
+        key = KEY if KEY in found or len(found) > 1 else next(iter(found))
+    one_of(key, found, "key")
+    return key, found[key]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One result in an AnnData, which may have been subset since. Structures are looked up by name."""
+
+    adata: AnnData
+    key: str
+    record: Mapping[str, Any]
+
+    @classmethod
+    def find(cls, data: Data, table_key: str | None, *, key: str | None = None, level: str | None = None) -> Self:
+        """Find the result with this key, or with this level."""
+        adata = table_of(data, table_key)
+        if not adata.n_obs:
+            raise InputError("The AnnData has no cells.")
+        return cls(adata, *record_of(adata.uns, key, level))
+
+    @classmethod
+    def owning(cls, data: Data, table_key: str | None, slot: str, tool: str) -> Self:
+        """Find the result from which a tool derived a slot, such as "obs/border_distance"."""
+        for key, record in records(table_of(data, table_key).uns).items():
+            if slot in record.get("derived", []):
+                return cls.find(data, table_key, key=key)
+        raise InputError(f"There is no {slot}. Run `hs.tl.{tool}` on this AnnData first.")
+
+    @property
+    def levels(self) -> list[str]:
+        """Return the levels' columns in `obs`, finest first."""
+        return list(self.record["tree"].columns)
+
+    def param(self, name: str) -> Any:
+        """Return a parameter of the fit, or None where it was not set."""
+        return self.record["params"].get(name)
+
+    def labels(self, level: str) -> pd.Categorical:
+        """Return the cells' structures."""
+        return complete_labels(self.adata, level, "level")
+
+    def soft(self, level: str) -> pd.DataFrame:
+        """Return the soft assignments, with the columns that they were stored with."""
+        if f"{level}_soft" not in self.adata.obsm:
+            raise InputError(f"`obsm['{level}_soft']` is gone. Run `hs.tl.hierarchy` or `hs.tl.predict` again.")
+        return self.adata.obsm[f"{level}_soft"]
+
+    def parent_level(self, level: str) -> str | None:
+        """Return the next coarser level."""
+        return dict(zip(self.levels, self.levels[1:], strict=False)).get(level)
+
+    def parents(self, level: str) -> pd.Series:
+        """Return the parent of each structure that has cells, or "" at the top."""
+        labels = self.labels(level)
+        if (above := self.parent_level(level)) is None:
+            return pd.Series("", index=labels.categories, dtype=object)
+        coarse = self.labels(above)
+        code = np.empty(len(labels.categories), int)
+        code[labels.codes] = coarse.codes
+        if (strays := code[labels.codes] != coarse.codes).any():
+            raise InputError(
+                f"{listing(labels[strays].unique())} of `obs[{level!r}]` lie in more than one structure of "
+                f"`obs[{above!r}]`. Change labels with `hs.tl.rename`, which keeps them nested."
+            )
+        return pd.Series(coarse.categories[code], index=labels.categories, dtype=object)
+
+    def level_of(self, structure: str, level: str | None) -> str:
+        """Return the level that has this structure."""
+        held = {key: self.labels(key).categories for key in ([level] if level else self.levels)}
+        one_of(structure, [name for names in held.values() for name in names], "structure")
+        if len(levels := [key for key, names in held.items() if structure in names]) > 1:
+            raise InputError(f"{structure!r} is a structure at the levels {listing(levels)}. Pass `level=`.")
+        return levels[0]
+
+    def colors(self, level: str) -> pd.Series:
+        """Return each structure's colour: that of scanpy's slot, which the user may have changed, or else the fit's."""
+        chosen = slot_colors(self.adata, level)
+        colors = stored_colors(self.record, level) if chosen is None else chosen
+        return colors.reindex(self.labels(level).categories, fill_value="#999999")
+
+    def samples(self) -> pd.Categorical:
+        """Return each cell's sample."""
+        return read_samples(self.adata, self.param("library_key"))
+
+    def layout(self) -> Layout:
+        """Return the coordinates and the samples."""
+        return Layout.read(self.adata, self.adata, self.param("spatial_key"), self.param("library_key"))
+
+    def cell_types(self) -> CellTypes:
+        """Return the types that the fit used."""
+        return CellTypes.read(self.adata, self.param("cell_type_key"), self.param("proportions_key"))
+
+    def split(self, parts: Sequence[np.ndarray]) -> Iterator[Self]:
+        """Yield the labels, the coordinates and the colours of each part's rows, without touching anything larger."""
+        xy, colors = self.layout().xy, {f"{level}_colors": self.colors(level).to_numpy() for level in self.levels}
+        obs = pd.DataFrame({level: self.labels(level) for level in self.levels})
+        if library_key := self.param("library_key"):
+            obs[library_key] = self.samples()
+        for rows in parts:
+            slots = {"obsm": {self.param("spatial_key"): xy[rows]}, "uns": {self.key: self.record, **colors}}
+            yield type(self)(AnnData(obs=obs.iloc[rows].set_axis(rows.astype(str)), **slots), self.key, self.record)
+
+    def require_shared(self) -> None:
+        """Refuse to compare samples whose structures are their own."""
+        if self.param("per_sample") and not self.param("aligned"):
+            raise InputError("Each sample was fitted alone, so its structures are its own. Run `hs.tl.align` first.")
+
+    def soft_of_labels(self) -> tuple[list[str], np.ndarray]:
+        """Return the finest structures that have cells, and their columns of the soft assignments."""
+        names, soft = list(self.labels(self.levels[0]).categories), self.soft(self.levels[0])
+        if unknown := [name for name in names if as_column(name) not in soft]:
+            raise InputError(
+                f"{listing(unknown)} were named outside `hs.tl.rename`. Run `hs.tl.predict(adata, adata)`."
+            )
+        return names, soft[[as_column(name) for name in names]].to_numpy()
+
+
+def stored_colors(record: Mapping[str, Any], level: str) -> pd.Series:
+    """Return the colour that the record gives each structure. A merged structure has that of its first unit."""
+    return record["colors"][level].astype(str).groupby(record["tree"][level], observed=True).first().rename(index=str)
+
+
+def slot_colors(adata: AnnData, key: str) -> pd.Series | None:
+    """Return the colours that scanpy's convention gives the categories of a column, if it has them."""
+    column, slot = adata.obs[key], adata.uns.get(f"{key}_colors", [])
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(slot) == len(column.cat.categories):
+        return pd.Series(list(slot), index=[as_text(name) for name in column.cat.categories])
+    return None

@@ -1,0 +1,44 @@
+"""A model and its loss history as plain arrays, which h5ad and zarr can hold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from hrchy_sc._model.model import Model
+
+
+def plain(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the numpy scalars of a record that was read from a file back into Python's."""
+    return {key: value.item() if isinstance(value, np.generic) else value for key, value in record.items()}
+
+
+def pack(model: "Model") -> dict[str, Any]:
+    """Return the record of a model."""
+    return asdict(model)
+
+
+def unpack(record: Mapping[str, Any]) -> "Model":
+    """Return the model of a record."""
+    from hrchy_sc._model.field import Scale
+    from hrchy_sc._model.model import Model
+    from hrchy_sc._model.settings import Settings
+
+    parts = {"settings": Settings(**plain(record["settings"])), "scale": Scale(**plain(record["scale"]))}
+    return Model(**plain(record) | parts)
+
+
+def loss_table(history: Mapping[tuple[int, str], np.ndarray], levels: Sequence[str]) -> pd.DataFrame:
+    """Return the history in long form."""
+    steps = len(next(iter(history.values()), []))
+    return pd.DataFrame(
+        {
+            "step": np.tile(np.arange(steps), len(history)),
+            "level": pd.Categorical(np.repeat([levels[level] for level, _ in history], steps).astype(str), levels),
+            "term": pd.Categorical(np.repeat([term for _, term in history], steps).astype(str)),
+            "value": np.concatenate([np.empty(0, np.float32), *history.values()]),
+        }
+    )

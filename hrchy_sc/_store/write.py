@@ -1,0 +1,162 @@
+"""Writing results, and the slots that are derived from them."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from hrchy_sc._messages import InputError, warn
+from hrchy_sc._version import __version__
+
+from .colors import nested_colors
+from .container import require_writable, target
+from .graph import Graph
+from .names import check_key
+from .result import FORMAT, KEY, Result, records, stored_colors
+from .saved_model import loss_table, pack
+from .tree import Labels
+
+if TYPE_CHECKING:
+    from hrchy_sc._model.fit import Fit
+
+
+def level_keys(levels: Sequence[str], key_added: str) -> dict[str, str]:
+    """Map the columns of `obs` to the levels' plain names. Any key but the usual one goes in front."""
+    check_key(key_added, "key_added")
+    return {name if key_added == KEY else f"{key_added}_{name}": name for name in levels}
+
+
+def input_params(graph: Graph, cell_type_key: str | None, proportions_key: str | None) -> dict[str, Any]:
+    """Return the record of where a result's inputs are."""
+    params = {
+        "cell_type_key": None if proportions_key else cell_type_key,
+        "proportions_key": proportions_key,
+        "spatial_key": graph.layout.spatial_key,
+        "library_key": graph.layout.library_key,
+        "n_neighs": graph.recipe and graph.recipe.n_neighs,
+        "max_distance": graph.recipe and graph.recipe.max_distance,
+    }
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def new_record(
+    tree: pd.DataFrame, levels: Sequence[str], params: Mapping[str, Any], cell_types: Sequence[str], fit: "Fit | None"
+) -> dict[str, Any]:
+    """Return what `uns` holds about a result."""
+    record = {
+        "format": FORMAT,
+        "version": __version__,
+        "params": {"levels": list(levels), **params},
+        "cell_types": np.array(cell_types, dtype=object),
+        "tree": tree,
+    }
+    if fit:
+        record |= {"colors": nested_colors(tree), "model": pack(fit.model)}
+        record["loss"] = loss_table(fit.history, list(tree.columns))
+    return record
+
+
+def check_room(adata: AnnData, key: str, levels: Sequence[str], inputs: Mapping[str, Any], copy: bool) -> None:
+    """Refuse, before any work, a result that would overwrite its own inputs or something that is no result."""
+    require_writable(adata, copy)
+    if clash := {inputs.get("cell_type_key"), inputs.get("library_key")} & {*levels}:
+        raise InputError(f"The result would overwrite its input `obs[{clash.pop()!r}]`. Pass `key_added=`.")
+    if key in adata.uns and key not in records(adata.uns):
+        raise InputError(f"`uns[{key!r}]` holds something else. Pass another `key_added=`.")
+
+
+def write_result(adata: AnnData, key: str, record: Mapping[str, Any], labels: Labels, copy: bool) -> AnnData:
+    """Write a result in place of any earlier one with its key or its columns. Return the AnnData written to."""
+    earlier = {name: old for name, old in records(adata.uns).items() if name == key or {*old["tree"]} & {*labels}}
+    ours = {level for old in earlier.values() for level in old["tree"]}
+    spared = {}
+    for level in labels:
+        if level in adata.obs and level not in ours and f"{level}_soft" not in adata.obsm:
+            spared[level] = f"{level}_previous"
+            while spared[level] in adata.obs:
+                spared[level] += "_"
+            warn(f"`obs[{level!r}]` did not come from hrchy_sc. It is kept as `obs[{spared[level]!r}]`.")
+
+    adata = target(adata, copy)
+    for level, name in spared.items():
+        adata.obs[name] = adata.obs[level]
+    for name, old in earlier.items():
+        drop_derived(adata, name)
+        for level in old["tree"]:
+            _drop(adata, [f"obs/{level}", f"obsm/{level}_soft", f"uns/{level}_colors"])
+        del adata.uns[name]
+    adata.uns[key] = deepcopy({name: value for name, value in record.items() if name != "derived"})
+    write_labels(adata, key, labels)
+    return adata
+
+
+def write_labels(adata: AnnData, key: str, labels: Labels) -> None:
+    """Write each level's labels, soft assignments and colours."""
+    for level, (hard, soft) in labels.items():
+        adata.obs[level] = hard
+        soft.index = adata.obs_names
+        adata.obsm[f"{level}_soft"] = soft
+        adata.uns[f"{level}_colors"] = stored_colors(adata.uns[key], level)[hard.categories].to_numpy(object)
+
+
+def write_derived(adata: AnnData, key: str, **slots: Mapping[str, Any]) -> None:
+    """Write values by attribute and name, as in `obs={...}`, and note them, so that a rerun removes them."""
+    noted = list(adata.uns[key].get("derived", []))
+    for attribute, values in slots.items():
+        for name, value in values.items():
+            getattr(adata, attribute)[name] = value
+            noted.append(f"{attribute}/{name}")
+    # A new dictionary, because a subset may share the old one with its parent.
+    adata.uns[key] = {**adata.uns[key], "derived": list(dict.fromkeys(noted))}
+
+
+def check_derived(result: Result, attribute: str, name: str) -> None:
+    """Refuse a name for a derived slot that is taken by anything but an earlier derived slot."""
+    check_key(name, "key_added")
+    derived = {slot for record in records(result.adata.uns).values() for slot in record.get("derived", [])}
+    if name in getattr(result.adata, attribute) and f"{attribute}/{name}" not in derived:
+        raise InputError(f"`{attribute}[{name!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")
+
+
+def keep_table(result: Result, name: str, value: Any, copy: bool, obs: Mapping[str, Any] | None = None) -> None:
+    """Store a tool's table for its plot, and any columns. A view is left alone unless there are columns to add."""
+    if copy or (result.adata.is_view and not obs):
+        return
+    require_writable(result.adata, copy=False)
+    check_derived(result, "uns", name)
+    for column in obs or {}:
+        check_derived(result, "obs", column)
+    write_derived(target(result.adata, copy=False), result.key, uns={name: deepcopy(value)}, obs=obs or {})
+
+
+def stored_table(adata: AnnData, name: str, tool: str) -> Any:
+    """Return what a tool has stored for its plot."""
+    if name not in adata.uns:
+        raise InputError(f"There is no `uns[{name!r}]`. Run `hs.tl.{tool}` on this AnnData first.")
+    return adata.uns[name]
+
+
+def drop_derived(adata: AnnData, key: str, keep: Sequence[str] = ()) -> list[str]:
+    """Remove a result's derived slots, but for those to keep. Return the ones removed."""
+    slots = list(adata.uns[key].get("derived", []))
+    _drop(adata, dropped := [slot for slot in slots if slot not in keep])
+    adata.uns[key] = {**adata.uns[key], "derived": [slot for slot in slots if slot in keep]}
+    return dropped
+
+
+def _drop(adata: AnnData, slots: Sequence[str]) -> None:
+    for attribute, name in (slot.split("/", 1) for slot in slots):
+        if name in getattr(adata, attribute):
+            del getattr(adata, attribute)[name]
+        if attribute == "obs":
+            adata.uns.pop(f"{name}_colors", None)
+
+
+def check_stability_key(adata: AnnData, name: str, copy: bool) -> None:
+    """Refuse to put `select_k`'s table, which comes before any result and outlasts it, in place of something else."""
+    check_key(name, "key_added")
+    if not copy and name in adata.uns and "fmi" not in getattr(adata.uns[name], "columns", ()):
+        raise InputError(f"`uns[{name!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")

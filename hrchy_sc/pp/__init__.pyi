@@ -1,0 +1,1 @@
+from ._build_graph import build_graph as build_graph

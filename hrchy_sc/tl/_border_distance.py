@@ -1,0 +1,65 @@
+"""`tl.border_distance`."""
+
+import numpy as np
+from anndata import AnnData
+
+from hrchy_sc._geometry.border import signed_distance
+from hrchy_sc._messages import listing, logger
+from hrchy_sc._store.container import Data, require_writable, target
+from hrchy_sc._store.result import Result
+from hrchy_sc._store.write import check_derived, write_derived
+
+
+def border_distance(
+    adata: Data,
+    structure: str,
+    *,
+    level: str | None = None,
+    table_key: str | None = None,
+    key_added: str = "border_distance",
+    copy: bool = False,
+) -> AnnData | None:
+    """Measure each cell's signed distance to the border of a structure, within its sample.
+
+    The border runs between cells of the structure and the cells that they touch. The edge of the tissue, a hole, and
+    the gap between two cores are no border.
+
+    Parameters
+    ----------
+    adata
+        A result of :func:`~hrchy_sc.tl.hierarchy`.
+    structure
+        The name of a TC or a CN.
+    level
+        The level, where the name occurs at several or in another result than the main one.
+    table_key
+        The table of a SpatialData.
+    key_added
+        The column of `obs`.
+    copy
+        Return a copy, and leave `adata` as it is.
+
+    Returns
+    -------
+    Nothing, or the copy. Sets `obs[key_added]`, in the unit of the coordinates: negative inside the structure,
+    positive outside, and NaN in a sample that has no such border.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate(shape="follicles")
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> hs.tl.border_distance(adata, "TC2")
+    >>> bool((adata.obs.loc[adata.obs["TC"] == "TC2", "border_distance"] < 0).all())
+    True
+    """
+    result = Result.find(adata, table_key, level=level)
+    inside = np.asarray(result.labels(result.level_of(structure, level)) == structure)
+    require_writable(result.adata, copy)
+    check_derived(result, "obs", key_added)
+    layout, distance = result.layout(), np.empty(len(inside))
+    for rows in (samples := layout.rows()).values():
+        distance[rows] = signed_distance(layout.xy[rows], inside[rows])
+    if without := [sample for sample, rows in samples.items() if np.isnan(distance[rows[0]])]:
+        logger.info(f"{structure} has no border in {len(without)} samples, whose cells get NaN: {listing(without)}.")
+    write_derived(table := target(result.adata, copy), result.key, obs={key_added: distance})
+    return table if copy else None

@@ -1,0 +1,91 @@
+"""`tl.evaluate`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_mutual_info_score
+
+from hrchy_sc._stats.scores import edges_within, macro_f1
+from hrchy_sc._store.container import Data
+from hrchy_sc._store.graph import Graph
+from hrchy_sc._store.layout import WHOLE
+from hrchy_sc._store.names import as_labels, column
+from hrchy_sc._store.options import one_of
+from hrchy_sc._store.result import Result
+from hrchy_sc._store.write import keep_table
+
+
+def evaluate(
+    adata: Data,
+    *,
+    truth: str | Mapping[str, str] | None = None,
+    per_sample: bool = False,
+    key: str | None = None,
+    table_key: str | None = None,
+    key_added: str = "evaluation",
+    copy: bool = False,
+) -> pd.DataFrame:
+    """Score each level against an annotation, and by its coherence in space.
+
+    Parameters
+    ----------
+    adata
+        A result of :func:`~hrchy_sc.tl.hierarchy`.
+    truth
+        The column of `obs` with the annotation, or one for each level, as in `{"CN": "zone", "TC": "pulp"}`. Cells
+        without an annotation are left out.
+    per_sample
+        Score each sample alone.
+    key
+        The result in `uns`, if there are several.
+    table_key
+        The table of a SpatialData.
+    key_added
+        The key in `uns` for the table.
+    copy
+        Only return the table.
+
+    Returns
+    -------
+    A row for each `sample` and `level`, with `n_structures`; `coherence`, the share of the edges that stay inside a
+    structure; `ami`, the adjusted mutual information; `macro_f1`, after matching classes to structures one to one;
+    and `n_annotated`. Also sets `uns[key_added]`.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate()
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> scores = hs.tl.evaluate(adata, truth={"CN": "truth_CN", "TC": "truth_TC"})
+    >>> bool(scores["macro_f1"].min() > 0.8)
+    True
+    """
+    named = next(iter(truth), None) if isinstance(truth, Mapping) and key is None else None
+    result = Result.find(adata, table_key, key=key, level=named)
+    columns = dict.fromkeys(result.levels, truth) if isinstance(truth, str) else truth or {}
+    for level in columns:
+        one_of(level, result.levels, "truth")
+    annotations = {level: as_labels(column(result.adata, name, "truth")).codes for level, name in columns.items()}
+    graph = Graph.obtain(adata, result.adata, result.param("spatial_key"), result.param("library_key") or False)
+    groups = graph.layout.rows() if per_sample else {WHOLE: np.arange(result.adata.n_obs)}
+
+    scores = []
+    for level in result.levels:
+        labels, degree = result.labels(level).codes, np.diff(graph.adjacency.indptr)
+        within = edges_within(graph.adjacency, labels)
+        for sample, rows in groups.items():
+            annotated = rows[annotations[level][rows] >= 0] if level in annotations else rows[:0]
+            pair = (annotations[level][annotated], labels[annotated]) if len(annotated) else None
+            scores.append(
+                {
+                    "sample": sample,
+                    "level": level,
+                    "n_structures": np.count_nonzero(np.bincount(labels[rows])),
+                    "coherence": within[rows].sum() / edges if (edges := degree[rows].sum()) else np.nan,
+                    "ami": adjusted_mutual_info_score(*pair) if pair else np.nan,
+                    "macro_f1": macro_f1(*pair) if pair else np.nan,
+                    "n_annotated": len(annotated),
+                }
+            )
+    keep_table(result, key_added, table := pd.DataFrame(scores), copy)
+    return table

@@ -1,0 +1,156 @@
+"""`tl.hierarchy`."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from joblib import Parallel, delayed
+
+from hrchy_sc._messages import InputError, listing, logger, progress_bar
+from hrchy_sc._model.blocks import Blocks
+from hrchy_sc._model.fit import Fit
+from hrchy_sc._model.tissue import Tissue
+from hrchy_sc._store.container import Data, table_of
+from hrchy_sc._store.inputs import Inputs
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.per_sample import combine
+from hrchy_sc._store.request import Request, check_device
+from hrchy_sc._store.result import KEY
+from hrchy_sc._store.saved_model import loss_table
+from hrchy_sc._store.tree import Labels, labels_from, name_units, unit_sizes
+from hrchy_sc._store.write import check_room, level_keys, new_record, write_result
+
+
+def hierarchy(
+    adata: Data,
+    *,
+    cell_type_key: str = "cell_type",
+    proportions_key: str | None = None,
+    n_cn: int | None = None,
+    n_tc: int | None = None,
+    levels: Mapping[str, int | None] | None = None,
+    library_key: LibraryKey = None,
+    spatial_key: str | None = None,
+    preset: Literal["default", "paper"] = "default",
+    smoothing: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    per_sample: bool = False,
+    rng: int | np.random.Generator | None = 0,
+    device: str | torch.device = "cpu",
+    n_jobs: int | None = None,
+    show_progress_bar: bool = True,
+    table_key: str | None = None,
+    key_added: str = KEY,
+    copy: bool = False,
+) -> AnnData | None:
+    """Find cellular neighborhoods (CNs) inside tissue compartments (TCs), with one model for all samples.
+
+    The graph in `obsp["spatial_connectivities"]` is used. If there is none, one is built.
+
+    Parameters
+    ----------
+    adata
+        An AnnData or a SpatialData. `X` is not needed.
+    cell_type_key
+        The column of `obs` with the cell types. Cells without one are labelled from their neighbours.
+    proportions_key
+        For spots: the table in `obsm` with each type's fractions, weights or counts. It replaces `cell_type_key`.
+    n_cn, n_tc
+        The most CNs and TCs to find. A number left at `None` is chosen from the data.
+    levels
+        Any depth instead of `n_cn` and `n_tc`, finest first, such as `{"CN": 14, "zone": 5, "TC": 2}`.
+    library_key
+        The column of `obs` that names the samples, by default the graph's. `False` means one tissue.
+    spatial_key
+        The coordinates in `obsm`, by default the graph's or `"spatial"`.
+    preset
+        `"default"` finds structures at their true sizes. `"paper"` is the published model.
+    smoothing
+        The area over which the default preset pools evidence, in neighbourhoods of about 20 cells. Larger values
+        give smoother and fewer pieces. By default it is 1, or less for small sections of spots.
+    settings
+        Parts of the model to change, such as `{"pruning": False}`. See the method's page.
+    per_sample
+        Fit each sample alone, as the paper does. :func:`~hrchy_sc.tl.align` then unifies the labels.
+    rng
+        The seed. On a CPU the same seed gives the same labels.
+    device
+        `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one.
+    n_jobs
+        Samples to fit at once with `per_sample`, through joblib.
+    show_progress_bar
+        Show progress.
+    table_key
+        The table of a SpatialData.
+    key_added
+        The key in `uns`. Any other than `"hierarchy"` also goes in front of the columns, as in `"other_CN"`.
+    copy
+        Return a copy, and leave `adata` as it is.
+
+    Returns
+    -------
+    Nothing, or the copy. Sets `obs["CN"]`, `obsm["CN_soft"]` and `uns["CN_colors"]`, the same for each further
+    level, and `uns["hierarchy"]` with the parameters and the model. An earlier result and all that was derived
+    from it are replaced.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate()
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> list(adata.obs["TC"].cat.categories)
+    ['TC1', 'TC2']
+    """
+    table = table_of(adata, table_key)
+    request = Request.check(n_cn, n_tc, levels, preset, settings, smoothing, rng)
+    request.check_room(table.n_obs)
+    device, keys = check_device(device), level_keys(list(request.levels), key_added)
+    inputs = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key)
+    check_room(table, key_added, list(keys), inputs.params, copy)
+    params = inputs.params | request.params() | {"per_sample": per_sample}
+
+    if per_sample:
+        tree, labels, extra = _fit_each(inputs, request, keys, device, n_jobs, show_progress_bar)
+        record = new_record(tree, list(request.levels), params, inputs.types.names, None) | extra
+    else:
+        fit, tree, labels = _fit(inputs.tissue(), request, keys, device, show_progress_bar)
+        request.report(fit.model, tree.nunique().tolist())
+        record = new_record(tree, list(request.levels), params, inputs.types.names, fit)
+    inputs.graph.write(table := write_result(table, key_added, record, labels, copy))
+    return table if copy else None
+
+
+def _fit(
+    tissue: Tissue, request: Request, keys: Mapping[str, str], device: torch.device, shown: bool = False
+) -> tuple[Fit, pd.DataFrame, Labels]:
+    steps = request.settings.steps
+    with progress_bar(2 * steps, "Finding structures", shown) as bar:
+        blocks = Blocks(tissue, device)
+        fit = blocks.fit(request.counts, request.settings, request.smoothing, request.seed, bar.update)
+        soft = blocks.label(fit.model, lambda share: bar.update(int(share * steps)))
+    tree = name_units(fit.model.groups, unit_sizes(soft), keys)
+    return fit, tree, labels_from(soft, tree)
+
+
+def _fit_each(
+    inputs: Inputs, request: Request, keys: Mapping[str, str], device: torch.device, n_jobs: int | None, shown: bool
+) -> tuple[pd.DataFrame, Labels, dict[str, Any]]:
+    if inputs.graph.layout.library_key is None:
+        raise InputError("`per_sample=True` needs samples. Pass `library_key=`.")
+    tissue, rows = inputs.tissue(), inputs.graph.layout.rows()
+    with progress_bar(len(rows), "Fitting samples", shown) as bar:
+
+        def task(of_sample: np.ndarray) -> Any:
+            bar.update()
+            return delayed(_fit)(tissue.take(of_sample), request, keys, device)
+
+        done = Parallel(n_jobs=n_jobs)(map(task, rows.values()))
+    fits, trees, labels = (dict(zip(rows, part, strict=True)) for part in zip(*done, strict=True))
+    if plain := [sample for sample, fit in fits.items() if not fit.model.scale.information]:
+        logger.warning(f"{len(plain)} samples show no spatial structure and have one at each level: {listing(plain)}.")
+    tree, colors, combined = combine(trees, labels, rows)
+    loss = pd.concat([loss_table(fit.history, list(keys)).assign(sample=name) for name, fit in fits.items()])
+    loss = loss.astype({"term": "category", "sample": "category"}).reset_index(drop=True)
+    return tree, combined, {"colors": colors, "loss": loss}

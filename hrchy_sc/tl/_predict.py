@@ -1,0 +1,74 @@
+"""`tl.predict`."""
+
+import os
+
+import torch
+from anndata import AnnData
+
+from hrchy_sc._store.container import Data, table_of
+from hrchy_sc._store.inputs import Inputs
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.reference import Reference
+from hrchy_sc._store.request import check_device
+from hrchy_sc._store.result import KEY
+from hrchy_sc._store.write import check_room
+
+
+def predict(
+    query: Data,
+    reference: "Data | str | os.PathLike[str]",
+    *,
+    cell_type_key: str | None = None,
+    proportions_key: str | None = None,
+    library_key: LibraryKey = None,
+    spatial_key: str | None = None,
+    key: str | None = None,
+    device: str | torch.device = "cpu",
+    table_key: str | None = None,
+    key_added: str = KEY,
+    copy: bool = False,
+) -> AnnData | None:
+    """Label new samples with a stored model. Structures keep their names and colours, and types are matched by name.
+
+    Parameters
+    ----------
+    query
+        The cells to label. If they have no graph, one is built as the reference's was.
+    reference
+        A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of its h5ad file or zarr store.
+    cell_type_key, proportions_key, library_key, spatial_key
+        Where the query's inputs are, if not where the reference's were.
+    key
+        The result in the reference's `uns`, if it has several.
+    device
+        `"cpu"`, `"cuda"` or `"auto"`.
+    table_key
+        The table of a SpatialData.
+    key_added
+        As in :func:`~hrchy_sc.tl.hierarchy`.
+    copy
+        Return a copy, and leave `query` as it is.
+
+    Returns
+    -------
+    Nothing, or the copy. Sets the slots of :func:`~hrchy_sc.tl.hierarchy`, and two columns of `obs`.
+    `"CN_novelty"` is the distance between the types around a cell and those that its CN predicts, scaled so that 0.5%
+    of the training cells exceed 1. `"CN_novel"` flags the cells that do: they fit no known CN.
+
+    Examples
+    --------
+    >>> cohort = hs.datasets.simulate(n_samples=2)
+    >>> old, new = (cohort[cohort.obs["sample"] == name].copy() for name in ("sample1", "sample2"))
+    >>> hs.tl.hierarchy(old, n_cn=6, n_tc=2)
+    >>> hs.tl.predict(new, old)
+    >>> bool(new.obs["CN_novel"].mean() < 0.05)
+    True
+    """
+    table, device = table_of(query, table_key), check_device(device)
+    model = Reference.read(reference, key, table_key)
+    keys = model.keys(key_added)
+    fitted = model.record["params"]
+    inputs = Inputs.like(fitted, query, table_key, cell_type_key, proportions_key, spatial_key, library_key)
+    check_room(table, key_added, keys, inputs.params, copy)
+    table = model.write(table, inputs, *model.apply(inputs, device), key_added, copy)
+    return table if copy else None

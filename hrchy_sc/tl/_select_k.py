@@ -1,0 +1,133 @@
+"""`tl.select_k`."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations, product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import Parallel, delayed
+
+from hrchy_sc._geometry.neighbors import rows_by_group
+from hrchy_sc._messages import InputError, logger, progress_bar
+from hrchy_sc._model.stability import one_run
+from hrchy_sc._stats.scores import pair_agreement
+from hrchy_sc._store.container import Data, table_of
+from hrchy_sc._store.inputs import Inputs
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.limits import MAX_FITS, MAX_STRUCTURES
+from hrchy_sc._store.options import one_of, seed_of, whole_number
+from hrchy_sc._store.request import Request, check_device
+from hrchy_sc._store.write import check_stability_key
+
+
+def select_k(
+    adata: Data,
+    *,
+    n_cn: int | Iterable[int] = range(4, 13),
+    n_tc: int | Iterable[int] = range(2, 5),
+    n_runs: int = 5,
+    score: Literal["ari", "fmi"] = "ari",
+    cell_type_key: str = "cell_type",
+    proportions_key: str | None = None,
+    library_key: LibraryKey = None,
+    spatial_key: str | None = None,
+    preset: Literal["default", "paper"] = "default",
+    smoothing: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: str | torch.device = "cpu",
+    n_jobs: int | None = None,
+    show_progress_bar: bool = True,
+    table_key: str | None = None,
+    key_added: str = "stability",
+    copy: bool = False,
+) -> pd.DataFrame:
+    """Rank pairs of numbers by how well repeated fits agree, as the paper does.
+
+    For each level the median index over pairs of runs is taken, then the mean over the levels and the samples. Runs
+    of the paper preset differ in their seed. Those of the default preset, which hardly depends on its seed, each
+    hide another 30% of the cell types.
+
+    Parameters
+    ----------
+    adata
+        An AnnData or a SpatialData.
+    n_cn, n_tc
+        The numbers to try. A single number fixes that level. Pairs with more TCs than CNs are skipped.
+    n_runs
+        Fits for each pair.
+    score
+        Rank by the adjusted Rand index, or by the paper's Fowlkes-Mallows index, which favours small numbers.
+    cell_type_key, proportions_key, library_key, spatial_key, preset, smoothing, settings, rng, device
+        As in :func:`~hrchy_sc.tl.hierarchy`.
+    n_jobs
+        Fits to run at once, through joblib. Under `joblib.parallel_config(backend="dask")` they run on a cluster.
+    show_progress_bar
+        Show progress.
+    table_key
+        The table of a SpatialData.
+    key_added
+        The key in `uns` for the table.
+    copy
+        Only return the table.
+
+    Returns
+    -------
+    A row for each `n_cn` and `n_tc`, best first, with `rank`, `ari`, `fmi`, both for each level (`ari_CN` and so
+    on), `complete` (whether most runs found as many structures as asked for; other pairs rank last), and `rng`, the
+    seed of the run with the lowest loss. Also sets `uns[key_added]`.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate(n_cells=3000, n_cn=4)
+    >>> best = hs.tl.select_k(adata, n_cn=[4, 5], n_tc=2, n_runs=2).iloc[0]
+    >>> hs.tl.hierarchy(adata, n_cn=best["n_cn"], n_tc=best["n_tc"], rng=best["rng"])
+    """
+    table, seed, device = table_of(adata, table_key), seed_of(rng), check_device(device)
+    one_of(score, ("ari", "fmi"), "score")
+    check_stability_key(table, key_added, copy)
+    grid = [
+        (fine, coarse) for fine, coarse in product(_numbers(n_cn, "n_cn"), _numbers(n_tc, "n_tc")) if fine >= coarse
+    ]
+    if not 0 < len(grid) * whole_number(n_runs, "n_runs", least=2) <= MAX_FITS:
+        raise InputError(f"The grid has {len(grid) * n_runs:,} fits with `n_tc` ≤ `n_cn`. It needs 1 to {MAX_FITS:,}.")
+    request = Request.check(*max(grid), None, preset, settings, smoothing, seed)
+    request.check_room(table.n_obs)
+    tissue = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key).tissue()
+    samples = [rows for rows in rows_by_group(tissue.sample) if len(rows) > 1]
+
+    rows = []
+    with Parallel(n_jobs=n_jobs) as parallel, progress_bar(len(grid), "Trying numbers", show_progress_bar) as bar:
+        for counts in grid:
+            runs = parallel(
+                delayed(one_run)(tissue, counts, request.settings, request.smoothing, seed + run, device)
+                for run in range(n_runs)
+            )
+            labels, losses = zip(*runs, strict=True)
+            rows.append({"n_cn": counts[0], "n_tc": counts[1]} | _scores(labels, counts, samples))
+            rows[-1]["rng"] = seed + int(np.argmin(losses))
+            bar.update()
+    ranked = pd.DataFrame(rows).sort_values(["complete", score], ascending=False, kind="stable", ignore_index=True)
+    ranked.insert(2, "rank", np.arange(len(ranked)) + 1)
+    leaders = [f"{row['n_cn']} CNs in {row['n_tc']} TCs ({row[score]:.3f})" for _, row in ranked.head(3).iterrows()]
+    logger.info(f"Most stable by {score}: {'; then '.join(leaders)}.")
+    if not copy and not table.is_view:
+        table.uns[key_added] = ranked.copy()
+    return ranked
+
+
+def _numbers(numbers: int | Iterable[int], option: str) -> list[int]:
+    each = numbers if isinstance(numbers, Iterable) else [numbers]
+    return sorted({whole_number(number, option, most=MAX_STRUCTURES) for number in each})
+
+
+def _scores(runs: tuple[np.ndarray, ...], counts: tuple[int, int], samples: list[np.ndarray]) -> dict[str, Any]:
+    by_level = {}
+    for i, level in enumerate(("CN", "TC")):
+        pairs = [[pair_agreement(a[rows, i], b[rows, i]) for a, b in combinations(runs, 2)] for rows in samples]
+        by_level[f"fmi_{level}"], by_level[f"ari_{level}"] = np.median(pairs, axis=1).mean(axis=0)
+    means = {index: (by_level[f"{index}_CN"] + by_level[f"{index}_TC"]) / 2 for index in ("ari", "fmi")}
+    found = [[np.count_nonzero(np.bincount(level)) for level in labels.T] == list(counts) for labels in runs]
+    return means | dict(sorted(by_level.items())) | {"complete": bool(np.mean(found) > 0.5)}
