@@ -1,0 +1,34 @@
+"""`datasets.tnbc`."""
+
+import pandas as pd
+from anndata import AnnData
+
+from hrchy_sc._store.build import UNIT
+from hrchy_sc.io import read_cytocommunity
+
+from ._download import fetch
+
+
+def tnbc() -> AnnData:
+    """Load 34 triple-negative breast cancers: MIBI-TOF, 176,774 cells (Keren et al., Cell 2018).
+
+    Returns
+    -------
+    `obs` has `"sample"` (one image for each patient), `"cell_type"`, the study's `"patient_class"`
+    (compartmentalized or mixed), and `"survival_days"` and `"event"` (1 for a death) from Patwa et al.,
+    Communications Biology 2021. Coordinates are in pixels.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.tnbc()  # doctest: +SKIP
+    """
+    listed, outcomes = fetch("ImageNameList.txt", "clinical_data.csv")
+    patients = listed.read_text(encoding="utf-8").split()
+    fetch(*(f"{name}_{part}.txt" for name in patients for part in ("Coordinates", "CellTypeLabel", "GraphLabel")))
+    adata = read_cytocommunity(listed.parent, samples=patients)
+    classes = adata.obs.pop("graph_label").cat.rename_categories({"0": "compartmentalized", "1": "mixed"})
+    clinical = pd.read_csv(outcomes, index_col="ID").rename(index="patient{}".format).reindex(adata.obs["sample"])
+    adata.obs["patient_class"] = classes
+    adata.obs[["survival_days", "event"]] = clinical[["Survival_time", "Survival"]].to_numpy(float)
+    adata.uns[UNIT] = "px"
+    return adata

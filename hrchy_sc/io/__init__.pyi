@@ -1,0 +1,4 @@
+from ._read_cells import read_cells as read_cells
+from ._read_cytocommunity import read_cytocommunity as read_cytocommunity
+from ._to_shapes import to_shapes as to_shapes
+from ._write_geojson import write_geojson as write_geojson

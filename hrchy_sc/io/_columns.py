@@ -1,0 +1,70 @@
+"""What instruments and their software call the columns of a cell table."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from hrchy_sc._messages import InputError, listing
+
+# "{}" is the axis. Coordinates on the slide come before those within a field of view.
+_AXES = (
+    "center{}globalpx",  # CosMx
+    "{}globalpx",
+    "{}slidemm",
+    "global{}",
+    "{}global",
+    "{}centroid",  # Xenium, MCMICRO
+    "center{}",  # MERSCOPE
+    "centroid{}um",  # QuPath
+    "centroid{}px",
+    "centroid{}",
+    "cell{}position",  # inForm
+    "atlas{}",  # QuPath with ABBA
+    "locationcenter{}",  # CellProfiler
+    "{}coordinate",
+    "{}coord",
+    "{}position",
+    "pos{}",
+    "{}um",
+    "{}",
+)
+_ROW_AND_COLUMN = (("centroid1", "centroid0"), ("pxlcolinfullres", "pxlrowinfullres"), ("imagecol", "imagerow"))
+_LOCAL = ("centerxlocalpx", "centerylocalpx")
+_BOX = (("xmin", "xmax"), ("ymin", "ymax"))  # HALO
+
+TYPES = ("celltype", "celltypes", "phenotype", "classification", "firsttype", "annotation", "class", "cluster")
+SAMPLES = ("sample", "sampleid", "samplename", "libraryid", "image", "imageid", "imagenumber", "imagelocation", "roi")
+IDS = ("cellid", "objectid", "entityid", "barcode", "barcodes", "cell", "object", "objectnumber", "id", "unnamed0")
+FRACTION_PREFIX = re.compile(r"(frac|fraction|prop|proportion)[_ .]", re.IGNORECASE)
+
+
+def simplified(name: object) -> str:
+    """Reduce a header to lower-case letters and digits."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower().replace("μ", "u"))
+
+
+def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None) -> str | None:
+    """Return the column that was named, which must be there, or else the first with one of the usual names."""
+    columns = list(columns)
+    if given in columns:
+        return given
+    for name in usual if given is None else [simplified(given)]:
+        if len(matches := [column for column in columns if simplified(column) == name]) > 1:
+            raise InputError(f"The columns {listing(matches)} have the same name but for case or spacing. Name one.")
+        if matches:
+            return matches[0]
+    if given is not None:
+        raise InputError(f"There is no column {given!r}. Columns: {listing(columns, 20)}.")
+    return None
+
+
+def find_axes(columns: Iterable[str]) -> list[list[str]]:
+    """Return, for each axis, the columns whose mean is the coordinate. The list is empty if there are none."""
+    columns = list(columns)
+    have = {simplified(column) for column in columns}
+    candidates = [[(pattern.format(axis),) for axis in "xyz"] for pattern in _AXES]
+    candidates += [[(x,), (y,)] for x, y in (*_ROW_AND_COLUMN, _LOCAL)] + [list(_BOX)]
+    for axes in candidates:
+        if have.issuperset(axes[0] + axes[1]):
+            return [[str(find(columns, [name])) for name in axis] for axis in axes if have.issuperset(axis)]
+    return []

@@ -1,0 +1,142 @@
+"""A delimited text file or a Parquet file as a DataFrame."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pandas as pd
+
+from hrchy_sc._messages import InputError, listing
+from hrchy_sc._store.names import as_text
+
+# "None" and "null" are not here, because they can be the name of a cell type.
+MISSING = ["", "NA", "#N/A", "N/A", "NaN", "nan"]
+
+_HEAD = 300
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows. Its index is their line numbers, for messages."""
+
+    path: Path
+    frame: pd.DataFrame
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Return a column as floats, or name the first value that is not one."""
+        values = pd.to_numeric(self.frame[column], errors="coerce")
+        if len(bad := self.frame[column][values.isna() & self.frame[column].notna()]):
+            raise InputError(
+                f"{self.path.name}, line {bad.index[0]}: {bad.iloc[0]!r} in column {column!r} is not a plain number. "
+                "Remove units, thousands separators and rows that are no cells, or give the `decimal` mark."
+            )
+        return values.to_numpy(float, na_value=np.nan)
+
+    def text(self, column: str) -> pd.Series:
+        """Return a column as text without spaces around it."""
+        codes, found = pd.factorize(self.frame[column])
+        names = pd.Series([as_text(value).strip() for value in found] + [""], dtype=object)
+        return names.mask(names.isin(MISSING)).iloc[codes].set_axis(self.frame.index)
+
+
+def read_table(
+    path: Path,
+    roles: Callable[[Sequence[str]], tuple[list[str], list[str]]],
+    encoding: str,
+    decimal: str | None,
+) -> Table:
+    """Read a table. `roles` maps a header to its columns of text and of coordinates; the header has some of those."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    try:
+        if path.suffix.lower() in {".parquet", ".pq"}:
+            frame = pd.read_parquet(path)
+            frame = frame.reset_index(drop=frame.index.name is None and frame.index.dtype.kind == "i")
+            frame = frame.rename(columns={"index": "Unnamed: 0"})
+            frame.index += 1
+        else:
+            frame = _read_text(path, roles, encoding, decimal)
+    except UnicodeError as error:
+        raise InputError(
+            f"{path.name} is not {encoding} text. Save it as CSV UTF-8, or give its `encoding`, such as 'cp1252' or "
+            "'utf-16'."
+        ) from error
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, LookupError, csv.Error) as error:
+        raise InputError(f"{path.name} cannot be read as a table: {' '.join(str(error).split())}") from error
+    frame = frame.rename(columns=lambda name: str(name).strip()).dropna(how="all")
+    if frame.empty:
+        raise InputError(f"{path.name} has no rows.")
+    return Table(path, frame.loc[:, frame.notna().any() | ~frame.columns.str.startswith("Unnamed: ")])
+
+
+def _read_text(
+    path: Path, roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], encoding: str, decimal: str | None
+) -> pd.DataFrame:
+    with fsspec.open(path, "rt", compression="infer", encoding=encoding, expand=False) as file:
+        head = list(islice(file, _HEAD))
+    # The header is the first line that names the columns that we need, or else the first with several fields.
+    lines = [
+        (i, sep, next(csv.reader([line], delimiter=sep), [])) for i, line in enumerate(head[:30]) for sep in "\t;,|"
+    ]
+    lines = [(i, sep, [name.strip() for name in names]) for i, sep, names in lines if len(names) > 1]
+    if not lines:
+        raise InputError(f"{path.name} has no header with columns separated by commas, semicolons or tabs.")
+    skip, sep, header = max(lines, key=lambda line: (_names_roles(roles, line[2]), sum(map(bool, line[2])) > 1))
+    header = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
+    text, axes = roles(header)
+    if twice := [name for name in text + axes if header.count(name) > 1]:
+        raise InputError(f"{path.name} has more than one column {listing(twice)}.")
+
+    rows = [row for row in csv.reader(head[skip + 1 :], delimiter=sep) if any(field.strip() for field in row)]
+    # R's `write.table` gives the row names no header; some programs end each row with a separator.
+    if rows and all(len(row) == len(header) + 1 for row in rows[:-1] or rows):
+        header = ["Unnamed: 0", *header] if any(row[-1].strip() for row in rows) else [*header, "Unnamed: end"]
+    if rows and len(rows[0]) > len(header):
+        raise InputError(f"{path.name} has more fields in its first row than in its header. Is a separator unquoted?")
+    fields = {name: [row[i].strip() for row in rows if i < len(row)] for i, name in enumerate(header)}
+    frame = pd.read_csv(
+        path,
+        sep=sep,
+        skiprows=skip + 1,
+        header=None,
+        names=[name if name not in header[:i] else f"{name}.{i}" for i, name in enumerate(header)],
+        dtype=dict.fromkeys([*text, "Unnamed: 0"], str),
+        decimal=decimal or _decimal_mark(path, fields, text, axes),
+        encoding=encoding,
+        keep_default_na=False,
+        na_values=MISSING,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+    frame.index += skip + 2
+    return frame
+
+
+def _names_roles(roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], names: list[str]) -> tuple[bool, bool]:
+    try:
+        text, axes = roles(names)
+    except InputError:
+        return False, False
+    return bool(axes), bool(text)
+
+
+def _decimal_mark(path: Path, fields: dict[str, list[str]], text: list[str], axes: list[str]) -> str:
+    coordinates = [value for name in axes for value in fields[name] if value not in MISSING]
+    marked = [value for value in coordinates if "," in value or "." in value]
+    if 1 < len(marked) < len(coordinates) and all(map(_GROUPED.fullmatch, marked)):
+        raise InputError(
+            f"{path.name}: the mark in coordinates such as {marked[0]!r} may be a decimal mark or a thousands "
+            "separator. Save the file without thousands separators, or give the `decimal` mark."
+        )
+    others = marked or [value for name, values in fields.items() if name not in text for value in values]
+    return "," if any(map(_DECIMAL_COMMA.fullmatch, others)) else "."

@@ -1,0 +1,14 @@
+from ._align import align as align
+from ._border_distance import border_distance as border_distance
+from ._components import components as components
+from ._composition import composition as composition
+from ._confidence import confidence as confidence
+from ._differential_abundance import differential_abundance as differential_abundance
+from ._enrichment import enrichment as enrichment
+from ._forest import forest as forest
+from ._hierarchy import hierarchy as hierarchy
+from ._loss import loss as loss
+from ._stability import stability as stability
+from ._stratify import stratify as stratify
+from ._survival import survival as survival
+from ._tree import tree as tree

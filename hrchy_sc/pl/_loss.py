@@ -1,0 +1,47 @@
+"""`pl.loss`."""
+
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from hrchy_sc._messages import InputError
+from hrchy_sc._store.container import Data
+from hrchy_sc._store.result import Result
+
+from ._canvas import Key, add_keys, finish, grid
+
+
+def loss(adata: Data, *, key: str | None = None, table_key: str | None = None) -> Figure:
+    """Plot each term of the training loss, with a panel for each level. Separate fits are averaged.
+
+    Parameters
+    ----------
+    adata
+        A result of :func:`~hrchy_sc.tl.hierarchy`.
+    key
+        The result in `uns`, if there are several.
+    table_key
+        The table of a SpatialData.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate()
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> figure = hs.pl.loss(adata)
+    """
+    result = Result.find(adata, table_key, key=key)
+    if (history := result.record["loss"]).empty:
+        raise InputError("Nothing was trained, because the tissue has a single structure.")
+    terms = history["term"].cat.categories
+    colors = dict(zip(terms, sns.color_palette("colorblind", len(terms)).as_hex(), strict=True))
+    means = history.groupby(["level", "term", "step"], observed=True)["value"].mean()
+    figure, axes = grid(len(result.levels), 3, 3.4, 2.7)
+    for level, ax in zip(result.levels, axes, strict=True):
+        for term, values in means[level].unstack("term").items():
+            ax.plot(values, color=colors[term], linewidth=0.8, label=term)
+        ax.set(title=level, xlabel="Step", ylabel="Loss on the step's edges")
+    add_keys(figure, [Key.of("Term", colors.items())])
+    return finish(figure)

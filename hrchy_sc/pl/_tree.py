@@ -1,0 +1,84 @@
+"""`pl.tree`."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from hrchy_sc._stats.enrichment import totals
+from hrchy_sc._store.container import Data
+from hrchy_sc._store.result import Result
+from hrchy_sc.get import tree as get_tree
+
+from ._canvas import FONT, Key, add_keys, finish, grid, inches, short, stacked_bars
+from ._types import GREY, type_colors
+
+_MOST_TYPES = 30
+
+
+def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -> Figure:
+    """Draw the tree of structures, with each one's size and cell types.
+
+    Parameters
+    ----------
+    adata
+        A result of :func:`~hrchy_sc.tl.hierarchy`.
+    key
+        The result in `uns`, if there are several.
+    table_key
+        The table of a SpatialData.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate()
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> figure = hs.pl.tree(adata)
+    """
+    result = Result.find(adata, table_key, key=key)
+    nodes, types = get_tree(adata, key=key, table_key=table_key), result.cell_types()
+    matrix = types.in_order(types.shown)
+    counts = np.vstack([totals(matrix, result.labels(level).codes) for level in reversed(result.levels)])
+    depth = nodes["level"].map(result.levels[::-1].index).to_numpy()
+
+    def descend(parent: str, level: int, parent_row: int) -> None:
+        for node in nodes.index[(nodes["parent"] == parent) & (depth == level)]:
+            rows.append((node, parent_row))
+            descend(nodes["structure"][node], level + 1, len(rows) - 1)
+
+    rows: list[tuple[int, int]] = []
+    descend("", 0, -1)
+    order = [node for node, _ in rows]
+    widths = [0.25 * len(result.levels) + inches(nodes["structure"]) + 0.4, 1.5, 3.5]
+    figure, (branches, sizes, makeup) = grid(3, 3, sum(widths) / 3, 0.24 * len(rows) + 0.9)
+    branches.get_gridspec().set_width_ratios(widths)
+    for row, (node, parent_row) in enumerate(rows):
+        x = 0.25 * depth[node]
+        if parent_row >= 0:
+            branches.plot([x - 0.25, x - 0.25, x], [parent_row, row, row], color="grey", linewidth=0.8, zorder=1)
+        branches.scatter(x, row, s=60, color=nodes["color"][node], zorder=2)
+        branches.text(x + 0.12, row, short(nodes["structure"][node]), va="center", fontsize=FONT)
+    branches.set(xlim=(-0.1, widths[0] - 0.1))
+    branches.set_axis_off()
+
+    bars = sizes.barh(range(len(rows)), nodes["fraction"][order], color=nodes["color"][order])
+    sizes.bar_label(bars, [f"{share:.1%}" for share in nodes["fraction"][order]], padding=2, fontsize=FONT - 1)
+    sizes.set(xlabel="Share of the tissue", xlim=(0, 1.4 * nodes["fraction"].max()), xticks=[])
+    sizes.spines["bottom"].set_visible(False)
+
+    shares, colors = (
+        counts[order] / np.maximum(counts[order].sum(axis=1, keepdims=True), 1e-12),
+        type_colors(result, types),
+    )
+    named = np.sort(np.argsort(-shares.max(axis=0))[:_MOST_TYPES])
+    entries = [*colors.iloc[named].items(), *[("other types", GREY)] * (len(named) < len(colors))]
+    parts = np.column_stack([shares[:, named], shares.sum(axis=1) - shares[:, named].sum(axis=1)])
+    stacked_bars(makeup, parts[:, : len(entries)], [color for _, color in entries])
+    makeup.set(xlabel="Cell types", xlim=(0, 1))
+    makeup.xaxis.set_major_formatter(PercentFormatter(1))
+    for ax in figure.axes:
+        ax.set(ylim=(len(rows) - 0.4, -0.6), yticks=[])
+    add_keys(figure, [Key.of("Cell type", entries)])
+    return finish(figure)
