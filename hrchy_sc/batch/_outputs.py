@@ -1,0 +1,77 @@
+"""The files that a run writes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from hrchy_sc import get, io, tl
+from hrchy_sc._store.result import KEY, Result
+
+from ._sources import Source
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a worker sends back about its file."""
+
+    enrichment: pd.DataFrame
+    composition: pd.DataFrame
+
+
+def output_names(sources: Sequence[Source]) -> list[str]:
+    """Return what a run puts in its folder."""
+    own = [f"{source.name}{ending}" for source in sources for ending in (".h5ad", "_labels.csv")]
+    return ["report.html", "enrichment.csv", "composition.csv", "outlines", *own]
+
+
+def write_file_outputs(adata: AnnData, name: str, folder: Path) -> Summary:
+    """Write one file's h5ad, labels and outlines."""
+    result = Result.find(adata, None, key=KEY)
+    layout, levels = result.layout(), result.levels
+    adata.write_h5ad(folder / f"{name}.h5ad")
+
+    def named(table: pd.DataFrame) -> pd.DataFrame:
+        return table if layout.library_key else table.assign(sample=name)
+
+    labels = pd.DataFrame(
+        {"cell": adata.obs_names, "sample": layout.samples} | dict(zip("xyz", layout.xy.T, strict=False))
+    )
+    for key in filter(adata.obs.__contains__, [result.param("cell_type_key"), *levels, f"{levels[0]}_novelty"]):
+        labels[key] = adata.obs[key].array
+    for level in levels:
+        labels[f"{level}_confidence"] = result.soft(level).to_numpy().max(axis=1).round(4)
+    write_csv(named(labels), folder / f"{name}_labels.csv")
+
+    (folder / "outlines").mkdir(exist_ok=True)
+    samples = layout.rows()
+    safe = pd.Series([re.sub(r"[^\w.-]+", "_", sample)[-80:] for sample in samples])
+    safe = safe.mask(safe.str.casefold().duplicated(keep=False), safe + "_" + (safe.index + 1).astype(str))
+    for ending, part in zip(safe, result.split(list(samples.values())), strict=True):
+        io.write_geojson(
+            part.adata, folder / "outlines" / f"{name if len(samples) == 1 else f'{name}_{ending}'}.geojson"
+        )
+
+    def stacked(tool: Any, **options: Any) -> pd.DataFrame:
+        tables = {(name, level): named(tool(adata, level=level, **options)) for level in reversed(levels)}
+        return pd.concat(tables, names=["file", "level"]).reset_index(["file", "level"])
+
+    return Summary(stacked(tl.enrichment, per_sample=True, copy=True), stacked(get.composition))
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table for spreadsheets: marked as UTF-8, with an apostrophe before text that would run as a formula."""
+
+    def inert(values: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(values):
+            return values
+        codes, found = pd.factorize(values)
+        text = [f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value for value in map(str, found)]
+        return pd.Series(np.array([*text, ""], object)[codes], index=values.index)
+
+    table.apply(inert).to_csv(path, index=False, encoding="utf-8-sig")

@@ -1,0 +1,86 @@
+"""`batch.predict`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from hrchy_sc._store.container import Data, table_of
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.reference import Reference
+from hrchy_sc._store.request import check_device
+from hrchy_sc._store.result import KEY
+from hrchy_sc._store.write import check_room
+
+from ._folder import staged
+from ._outputs import Summary, output_names, write_file_outputs
+from ._report import write_cohort_outputs
+from ._sources import Files, Keys, Source, sources_of
+from ._workers import workers
+
+
+def predict(
+    files: Files,
+    out: str | os.PathLike[str],
+    *,
+    reference: "Data | str | os.PathLike[str]",
+    cell_type_key: str | None = None,
+    proportions_key: str | None = None,
+    library_key: LibraryKey = None,
+    spatial_key: str | None = None,
+    table_key: str | None = None,
+    read_options: Mapping[str, Any] | None = None,
+    device: str | torch.device = "cpu",
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    show_progress_bar: bool = True,
+) -> pd.DataFrame:
+    """Label the samples in many files with a stored model. This is `hrchy-sc predict`.
+
+    Parameters
+    ----------
+    files, out
+        As in :func:`~hrchy_sc.batch.run`.
+    reference
+        A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of any h5ad file that a run has written.
+    cell_type_key, proportions_key, library_key, spatial_key, table_key
+        As in :func:`~hrchy_sc.tl.predict`.
+    read_options, device, scheduler, overwrite, show_progress_bar
+        As in :func:`~hrchy_sc.batch.run`.
+
+    Returns
+    -------
+    The table of `composition.csv`.
+
+    Examples
+    --------
+    >>> cohort = hs.datasets.simulate(n_cells=3000, n_samples=2)
+    >>> cohort[3000:].copy().write_h5ad("new.h5ad")
+    >>> reference = hs.tl.hierarchy(cohort[:3000], n_cn=6, n_tc=2, copy=True)
+    >>> len(hs.batch.predict(["new.h5ad"], "predicted", reference=reference))
+    8
+    """
+    model, device = Reference.read(reference, None, table_key), check_device(device)
+    sources = sources_of(
+        files, Keys(cell_type_key, proportions_key, library_key, spatial_key, table_key, read_options or {})
+    )
+    inputs = [source.path for source in sources] + (
+        [Path(reference)] if isinstance(reference, str | os.PathLike) else []
+    )
+    with (
+        staged(Path(out), output_names(sources), inputs, overwrite) as (folder, _),
+        workers(scheduler, show_progress_bar) as each,
+    ):
+        summaries = each("Labelling", _label, [(source, model, device, folder) for source in sources])
+        return write_cohort_outputs(summaries, folder, predicted=True)
+
+
+def _label(source: Source, model: Reference, device: torch.device, folder: Path) -> Summary:
+    with source.named_in_errors():
+        inputs = source.inputs(data := source.read(whole=True), fitted=model.record["params"])
+        check_room(adata := table_of(data, source.keys.table_key), KEY, model.keys(KEY), inputs.params, copy=False)
+        soft, novelty = model.apply(inputs, device)
+    return write_file_outputs(model.write(adata, inputs, soft, novelty, KEY, copy=False), source.name, folder)

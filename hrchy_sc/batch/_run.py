@@ -1,0 +1,177 @@
+"""`batch.run`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+
+from hrchy_sc._messages import InputError, progress_bar
+from hrchy_sc._model.blocks import Blocks
+from hrchy_sc._model.fit import fit
+from hrchy_sc._model.model import Model
+from hrchy_sc._model.plan import Plan, noise_level
+from hrchy_sc._model.training_set import TrainingSet
+from hrchy_sc._store.container import table_of
+from hrchy_sc._store.graph import N_NEIGHS, Recipe
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.limits import check_types
+from hrchy_sc._store.reference import Reference
+from hrchy_sc._store.request import Request, check_device
+from hrchy_sc._store.result import KEY
+from hrchy_sc._store.tree import name_units, unit_sizes
+from hrchy_sc._store.write import check_room, level_keys, new_record
+
+from ._folder import staged
+from ._outputs import Summary, output_names, write_file_outputs
+from ._report import write_cohort_outputs
+from ._sources import Files, Keys, Source, sources_of
+from ._workers import workers
+
+
+def run(
+    files: Files,
+    out: str | os.PathLike[str],
+    *,
+    n_cn: int | None = None,
+    n_tc: int | None = None,
+    levels: Mapping[str, int | None] | None = None,
+    cell_type_key: str | None = None,
+    proportions_key: str | None = None,
+    library_key: LibraryKey = None,
+    spatial_key: str | None = None,
+    table_key: str | None = None,
+    read_options: Mapping[str, Any] | None = None,
+    n_neighs: int | None = None,
+    max_distance: float | None = None,
+    preset: Literal["default", "paper"] = "default",
+    smoothing: float | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: str | torch.device = "cpu",
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    show_progress_bar: bool = True,
+) -> pd.DataFrame:
+    """Fit one model to the samples in many files, and write the results to a folder. This is `hrchy-sc run`.
+
+    Each file is read by itself and gives a bounded part of the training set, so a process holds one file at a time.
+
+    Parameters
+    ----------
+    files
+        h5ad files, zarr stores of AnnData or SpatialData, or tables for :func:`~hrchy_sc.io.read_cells`. A file holds
+        one or more whole samples.
+    out
+        The folder. It gets `<file>.h5ad` and `<file>_labels.csv` for each file, `outlines/` with a GeoJSON file for
+        each sample, `enrichment.csv`, `composition.csv` and `report.html`, or nothing if the run fails.
+    n_cn, n_tc, levels, cell_type_key, proportions_key, library_key, spatial_key, table_key
+        As in :func:`~hrchy_sc.tl.hierarchy`.
+    read_options
+        Further options of :func:`~hrchy_sc.io.read_cells`.
+    n_neighs, max_distance
+        Build the graph with these, even where a file has one.
+    preset, smoothing, rng, device
+        As in :func:`~hrchy_sc.tl.hierarchy`.
+    scheduler
+        The address of a dask scheduler. Its workers must see the files and `out` under the same paths.
+    overwrite
+        Replace the outputs of an earlier run. An input is never replaced.
+    show_progress_bar
+        Show progress.
+
+    Returns
+    -------
+    The table of `composition.csv`: a row for each `file`, `sample`, `level` and `structure`.
+
+    Examples
+    --------
+    >>> hs.datasets.simulate(n_cells=3000).write_h5ad("section.h5ad")
+    >>> len(hs.batch.run(["section.h5ad"], "results", n_cn=6, n_tc=2))
+    8
+    """
+    request, device = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng), check_device(device)
+    given = n_neighs is not None or max_distance is not None
+    recipe = Recipe.check(N_NEIGHS if n_neighs is None else n_neighs, max_distance) if given else None
+    keys = Keys(cell_type_key, proportions_key, library_key, spatial_key, table_key, read_options or {})
+    sources = sources_of(files, keys)
+    with (
+        staged(Path(out), output_names(sources), [source.path for source in sources], overwrite) as (folder, scratch),
+        workers(scheduler, show_progress_bar) as each,
+    ):
+        jobs = [_Job(source, scratch / str(i), request, device) for i, source in enumerate(sources)]
+        surveys = each("Reading", _Job.survey, [(job, recipe) for job in jobs])
+        names, plan = _plan(surveys, request)
+        firsts = np.cumsum([0, *(len(survey.sizes) for survey in surveys)])
+        draws = each(
+            "Sampling", _Job.draw, [(job, names, plan, first) for job, first in zip(jobs, firsts, strict=False)]
+        )
+        with progress_bar(request.settings.steps, "Fitting", show_progress_bar) as bar:
+            fitted = fit(
+                TrainingSet.join(draws), plan, request.counts, request.settings, request.seed, device, bar.update
+            )
+        del draws
+        sizes = each("Labelling", _Job.label, [(job, names, fitted.model) for job in jobs])
+        tree = name_units(fitted.model.groups, np.sum(sizes, axis=0), level_keys(list(request.levels), KEY))
+        request.report(fitted.model, tree.nunique().tolist())
+        model = Reference(new_record(tree, list(request.levels), request.params(), names, fitted))
+        summaries = each("Writing", _Job.write, [(job, model, folder) for job in jobs])
+        return write_cohort_outputs(summaries, folder, predicted=False)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    sizes: np.ndarray
+    types: list[str]
+    fractions: bool
+    noise_sums: np.ndarray
+
+
+def _plan(surveys: Sequence[_Survey], request: Request) -> tuple[list[str], Plan]:
+    if len({survey.fractions for survey in surveys}) > 1:
+        raise InputError("Some files have cells and others spots. Fit them separately.")
+    names = list(dict.fromkeys(name for survey in surveys for name in survey.types))
+    sizes = np.concatenate([survey.sizes for survey in surveys])
+    check_types(len(names))
+    request.check_room(int(sizes.sum()))
+    noise = noise_level(np.sum([survey.noise_sums for survey in surveys], axis=0))
+    return names, Plan.make(sizes, len(names), noise, request.smoothing)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The steps for one file. They hand their arrays on through scratch files, so any worker can take or redo any."""
+
+    source: Source
+    scratch: Path
+    request: Request
+    device: torch.device
+
+    def survey(self, recipe: Recipe | None) -> _Survey:
+        with self.source.named_in_errors():
+            inputs = self.source.inputs(data := self.source.read(whole=False), recipe)
+            check_room(table_of(data, self.source.keys.table_key), KEY, list(self.request.levels), inputs.params, False)
+        joblib.dump(inputs, self.scratch)
+        blocks = Blocks(inputs.tissue(), self.device)
+        return _Survey(
+            np.bincount(blocks.tissue.sample), inputs.types.names, inputs.types.fractions, blocks.noise_sums()
+        )
+
+    def _blocks(self, names: list[str]) -> Blocks:
+        return Blocks(joblib.load(self.scratch).tissue(names), self.device)
+
+    def draw(self, names: list[str], plan: Plan, first_sample: int) -> TrainingSet:
+        return self._blocks(names).draw(plan, self.request.settings, self.request.seed, first_sample)
+
+    def label(self, names: list[str], model: Model) -> np.ndarray:
+        np.save(self.scratch.with_suffix(".npy"), soft := self._blocks(names).label(model))
+        return unit_sizes(soft)
+
+    def write(self, model: Reference, folder: Path) -> Summary:
+        adata = table_of(self.source.read(whole=True), self.source.keys.table_key)
+        inputs, soft = joblib.load(self.scratch), np.load(self.scratch.with_suffix(".npy"))
+        return write_file_outputs(model.write(adata, inputs, soft, None, KEY, copy=False), self.source.name, folder)

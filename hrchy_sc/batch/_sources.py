@@ -1,0 +1,97 @@
+"""The input files. A source is small enough to send to a worker, which reads the file itself."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+
+from hrchy_sc import io
+from hrchy_sc._messages import InputError, listing
+from hrchy_sc._store.build import PROPORTIONS
+from hrchy_sc._store.container import Data, read_slots, table_of
+from hrchy_sc._store.graph import Recipe
+from hrchy_sc._store.inputs import Inputs
+from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc.io._read_cells import stem
+
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Where each file has its inputs."""
+
+    cell_type_key: str | None
+    proportions_key: str | None
+    library_key: LibraryKey
+    spatial_key: str | None
+    table_key: str | None
+    read_options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file."""
+
+    path: Path
+    name: str
+    """What its outputs are called."""
+    keys: Keys
+
+    @property
+    def _is_table(self) -> bool:
+        return self.path.is_file() and self.path.suffix.lower() != ".h5ad"
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Say which file an error is about."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(str(error) if self.path.name in str(error) else f"{self.path.name}: {error}") from error
+
+    def read(self, whole: bool) -> Data:
+        """Read the file, with its expression matrices only if `whole`."""
+        if self._is_table:
+            keys = {"cell_type_key": self.keys.cell_type_key, "library_key": self.keys.library_key or None}
+            return io.read_cells(self.path, **keys, **self.keys.read_options)
+        if (self.path / "tables").is_dir():
+            from spatialdata import read_zarr
+
+            return read_zarr(self.path)
+        if not whole:
+            return ad.AnnData(**read_slots(self.path, ("obs", "obsm", "obsp", "uns")))
+        return ad.read_zarr(self.path) if self.path.is_dir() else ad.read_h5ad(self.path)
+
+    def inputs(self, data: Data, recipe: Recipe | None = None, fitted: Mapping[str, Any] | None = None) -> Inputs:
+        """Validate the inputs. A `recipe` replaces any stored graph; `fitted` has the parameters of a reference."""
+        keys, adata = self.keys, table_of(data, self.keys.table_key)
+        types, fractions, library_key = keys.cell_type_key, keys.proportions_key, keys.library_key
+        if self._is_table:  # the reader has given the columns their usual names
+            types, fractions = ("cell_type", None) if PROPORTIONS not in adata.obsm or types else (None, PROPORTIONS)
+            if library_key is not False:
+                library_key = "sample" if library_key or adata.obs["sample"].nunique(dropna=False) > 1 else None
+        where = data, keys.table_key
+        if fitted is not None:
+            return Inputs.like(fitted, *where, types, fractions, keys.spatial_key, library_key)
+        return Inputs.read(
+            *where, types or "cell_type", fractions, keys.spatial_key, library_key, recipe, rebuild=bool(recipe)
+        )
+
+
+def sources_of(files: Files, keys: Keys) -> list[Source]:
+    """Check that the files are there, and name them. Files of the same name are told apart by their folders."""
+    paths = [Path(file).absolute() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"No such file: {listing(missing)}.")
+    if not paths or len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("Give at least one file, and each file once.")
+    for depth in range(max(len(path.parts) for path in paths)):
+        names = ["_".join([*path.parts[1:-1][len(path.parts[1:-1]) - depth :], stem(path)]) for path in paths]
+        if len({name.casefold() for name in names}) == len(names):
+            return [Source(path, name, keys) for path, name in zip(paths, names, strict=True)]
+    raise InputError("Two files differ only in their endings, so their outputs would have the same name. Rename one.")
