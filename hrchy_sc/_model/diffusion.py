@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 # Cells in the neighbourhood that is the unit of reach: a cell and its neighbours in the default 20-neighbour graph.
-_UNIT = 23
+UNIT = 23
 
 
 class Diffusion:
@@ -17,7 +17,6 @@ class Diffusion:
 
     def __init__(self, walk: sparse.csr_array, hops_per_unit: float, device: torch.device) -> None:
         self.hops_per_unit = hops_per_unit
-        self.own_share = hops_per_unit / _UNIT  # about the weight of a cell in its own neighbourhood
         self._columns = torch.as_tensor(walk.indices, device=device)
         self._starts = torch.as_tensor(walk.indptr.astype(walk.indices.dtype), device=device)
         self._weights = torch.as_tensor(walk.data, dtype=torch.float32, device=device)
@@ -52,6 +51,6 @@ def walk_matrix(graph: sparse.csr_array) -> sparse.csr_array:
 
 def hops_per_unit(graph: sparse.csr_array) -> float:
     """Return the hops that cover one unit neighbourhood. The area that a walk covers grows with hops × degree."""
-    ratio = _UNIT / (np.median(np.diff(graph.indptr)) + 1)
+    ratio = UNIT / (np.median(np.diff(graph.indptr)) + 1)
     # Coarse steps give all samples with the same kind of graph the same pace.
     return min(2 ** (round(1.5 * math.log2(ratio)) / 1.5), 6.0)

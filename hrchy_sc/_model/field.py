@@ -45,9 +45,10 @@ class Scale:
         """Nats for a cell whose neighbours all lie in other CNs.
 
         It grows with the information, so that the smallest structure that pays for its border has about the same
-        number of cells in a tissue of strong contrasts and in one of weak.
+        number of cells in a tissue of strong contrasts and in one of weak. Spots are larger and less noisy than
+        cells, so fewer of them make a structure.
         """
-        return _BORDER_PRICE * self.information * min(self.smoothing, self.smoothing**0.5)
+        return _BORDER_PRICE * self.noise**0.25 * self.information * min(self.smoothing, self.smoothing**0.5)
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,6 @@ class Pooled:
     contact: np.ndarray
     """Structures × structures, symmetric: the weight of the edges between them."""
 
-    def grouped(self, groups: np.ndarray) -> "Pooled":
-        """Pool again, by each structure's group."""
-        member = np.eye(groups.max() + 1)[groups]
-        return Pooled(member.T @ self.counts, member.T @ self.contact @ member)
-
 
 class Field:
     """Cells, or small patches of them, on which labels can be passed around."""
@@ -71,7 +67,7 @@ class Field:
     def __init__(self, types: Tensor, weight: Tensor, diffuse: Diffusion, scale: Scale, balance: Balance) -> None:
         self.types, self.weight, self.diffuse, self.scale = types, weight, diffuse, scale
         # A spot's fractions stand for several cells, so they prove more than a cell's type does.
-        own = _OWN_TYPE / scale.noise**0.5
+        own = _OWN_TYPE / scale.noise**0.75
         self._evidence = diffuse(types, scale.smoothing).mul_(balance.neighbors_types / scale.information)
         self._evidence.add_(types, alpha=own)
         # Labels always travel whole hops. Where less smoothing is wanted, they count for less.

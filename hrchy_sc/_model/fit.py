@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 
 from .diffusion import Diffusion
 from .field import FINISH, Field, Scale, one_hot
-from .information import spatial_information
+from .information import sample_frequencies, spatial_information
 from .inputs import composition, dense_types
 from .model import ROUNDS, Model, forward, misfit
 from .network import UPPER
 from .patches import Patches
 from .plan import Plan
-from .settings import PRESETS, Settings
+from .settings import Settings
 from .start import supported_count, warm_start
 from .train import train
 from .training_set import TrainingSet
@@ -57,13 +58,14 @@ def fit(
     """Fit levels of at most these sizes, finest first. A size of None is chosen. `advance` is called at each step."""
     types, diffuse = dense_types(training.tissue, device), Diffusion.on(training.tissue.graph, device)
     weight = torch.as_tensor(training.weight, device=device)
-    scale = Scale(spatial_information(types, weight, diffuse, plan.smoothing), plan.smoothing, plan.noise)
+    baseline = sample_frequencies(types, torch.as_tensor(training.tissue.sample, device=device))
+    scale = Scale(spatial_information(types, weight, baseline, diffuse, plan.smoothing), plan.smoothing, plan.noise)
     weights, history, soft = {}, {}, types.new_ones((len(types), 1))
     frequencies, groups = composition(weight @ types)[None], np.zeros((1, len(counts)), int)
 
     if scale.information and counts[0] != 1:
         field = Field(types, weight, diffuse, scale, FINISH)
-        sizes, start = _start(training, field, counts, settings)
+        sizes, start = _start(training, field, baseline, counts, settings)
         weights, upper, history = train(training, types, sizes, start, settings, scale, seed, advance)
         inputs = torch.as_tensor(training.inputs, device=device)
         soft = forward(weights, inputs[0] if len(inputs) == 1 else inputs.mean(dim=0), settings)
@@ -71,8 +73,7 @@ def fit(
             soft = field.pass_messages(soft, ROUNDS)
         frequencies = field.frequencies(soft)
         if settings.tree_search:
-            pooled = field.pool(one_hot(soft.argmax(dim=1), soft, soft.shape[1]))
-            groups = search_tree(pooled, sizes[1:], settings, len(types))
+            groups = search_tree(field, baseline, one_hot(soft.argmax(dim=1), soft, soft.shape[1]), sizes[1:])
         else:
             groups = chain(sizes[0], [logits.argmax(dim=1).cpu().numpy() for logits in upper])
 
@@ -82,14 +83,14 @@ def fit(
 
 
 def _start(
-    training: TrainingSet, field: Field, counts: Sequence[int | None], settings: Settings
+    training: TrainingSet, field: Field, baseline: Tensor, counts: Sequence[int | None], settings: Settings
 ) -> tuple[list[int], list[np.ndarray]]:
     """Return the size of each level and, for a warm start, each cell's label at each level."""
     if not settings.warm_start and None not in counts:
         return [count for count in counts if count], []
     patches = Patches(training, field.scale)
     labels = warm_start(patches, counts[0] or max([supported_count(patches), *filter(None, counts)]))
-    tree = search_tree(field.pool(one_hot(labels, field.types)), counts[1:], PRESETS["default"], len(labels))
+    tree = search_tree(field, baseline, one_hot(labels, field.types), counts[1:])
     found = [int(last) + 1 for last in tree.max(axis=0)]
     if settings.warm_start:
         return found, list(tree[labels].T)

@@ -1,17 +1,16 @@
 """Grouping structures into those of the next level. They are few, so groupings can be searched."""
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from .field import Pooled
 
-Score = Callable[[np.ndarray], np.ndarray]
-"""From candidates × structures × groups, one-hot, to a score for each candidate. Higher is better."""
-
 _EXHAUSTIVE = 20_000
-_TIES = 0.4
+_TIES = 0.3
+# Enrichment is mostly against a structure's own samples, or patients' private types would decide the compartments.
+# The cohort's part gives a direction to a structure that fills its samples.
+_OWN_SAMPLES = 0.7
 _MOST_GROUPS = 6
 
 
@@ -19,13 +18,15 @@ class Kinship:
     """How well structures belong together: whether they are enriched in the same types, and touch while sharing types.
 
     Neither term looks at how unusual a structure is or at how well it holds together, so that a striking structure,
-    such as the T zone of the spleen, is not cut off from the ones around it.
+    such as the T zone of the spleen, is not cut off from the ones around it. `in_samples` has the counts that each
+    structure would have with the type frequencies of its cells' samples.
     """
 
-    def __init__(self, pooled: Pooled, cells: int) -> None:
+    def __init__(self, pooled: Pooled, in_samples: np.ndarray, cells: int) -> None:
         size = np.maximum(pooled.counts.sum(axis=1), 1e-12)
         prior = 5 / cells  # five cells, so that a very rare type is enriched nowhere
-        enrichment = (pooled.counts + prior) / (np.outer(size, pooled.counts.sum(axis=0) / size.sum()) + prior)
+        in_cohort = np.outer(size, pooled.counts.sum(axis=0) / size.sum())
+        enrichment = (pooled.counts + prior) / (_OWN_SAMPLES * in_samples + (1 - _OWN_SAMPLES) * in_cohort + prior)
         # Votes by size would halve the largest compartment, and equal votes would let specks decide.
         self._vote = np.sqrt(size) / np.sqrt(size).sum()
         direction = enrichment - self._vote @ enrichment
@@ -40,7 +41,7 @@ class Kinship:
         np.fill_diagonal(self._ties, 0)
 
     def __call__(self, member: np.ndarray) -> np.ndarray:
-        """Score groupings with the same number of groups."""
+        """Score candidates × structures × groups, one-hot. Higher is better."""
 
         def association(affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:
             return (((affinity @ member) * member).sum(axis=1) / np.maximum(volume @ member, 1e-12)).sum(axis=1)
@@ -64,7 +65,7 @@ class Kinship:
         return max(range(least, min(n, least + _MOST_GROUPS - 1)), key=clarity, default=min(least, n))
 
 
-def best_grouping(score: Score, n: int, count: int) -> np.ndarray:
+def best_grouping(score: Kinship, n: int, count: int) -> np.ndarray:
     """Return the group of each of n structures, using exactly `count` groups, or n if that is fewer."""
     if count >= n:
         return np.arange(n)

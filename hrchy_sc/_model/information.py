@@ -1,5 +1,6 @@
 """How much a cell's surroundings say about its type: the scale against which borders are priced."""
 
+import torch
 from torch import Tensor
 
 from .diffusion import Diffusion
@@ -11,7 +12,24 @@ _TRUST = (0.2, 0.5, 0.75, 0.9, 0.98)
 _SIGNIFICANT = 3.0
 
 
-def spatial_information(types: Tensor, weight: Tensor, diffuse: Diffusion, smoothing: float) -> float:
+def spatial_information(types: Tensor, weight: Tensor, baseline: Tensor, diffuse: Diffusion, smoothing: float) -> float:
+    """Return the nats per cell that neighbours tell about a cell's type, or 0 if they tell nothing.
+
+    What the sample alone tells (`baseline` has its frequencies for each cell) is left out, as far as anything remains.
+    It would raise the price of borders until each patient was one CN.
+    """
+    total = _predicted(types, weight, diffuse, smoothing)
+    by_sample = weight @ torch.xlogy(types, baseline / composition(weight @ types).clamp_min(1e-12)).sum(dim=1)
+    return max(total - float(by_sample / weight.sum()), total / 5) if total else 0.0
+
+
+def sample_frequencies(types: Tensor, sample: Tensor) -> Tensor:
+    """Return, for each cell, the type frequencies of its sample."""
+    sums = [part.sum(dim=0) for part in types.split(sample.bincount().tolist())]  # a sample's cells are consecutive
+    return composition(torch.stack(sums))[sample]
+
+
+def _predicted(types: Tensor, weight: Tensor, diffuse: Diffusion, smoothing: float) -> float:
     """Return the nats per cell gained by predicting a held-out cell's type from its neighbours, or 0 if none are.
 
     Alternate cells predict each other, at several reaches, and the best reach counts.

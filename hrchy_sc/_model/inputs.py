@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .diffusion import Diffusion
+from .diffusion import UNIT, Diffusion
 from .settings import Settings
 from .tissue import Tissue
 
@@ -12,6 +12,8 @@ SCALES = (2, 4, 8, 16)
 """Reaches of the multiscale inputs, in units of the smoothing."""
 
 _DROPNODE_COPIES = 5
+# The paper's convolution sums over 50 neighbours. On a sparser graph it takes more than one hop to see as many.
+_PAPER_REACH = 2.4
 
 
 def dense_types(tissue: Tissue, device: torch.device) -> Tensor:
@@ -43,7 +45,8 @@ def network_inputs(
             return multiscale(types, diffuse, smoothing, rows).flatten(1)
         case "neighbors":
             # [X, PX] spans the same space as the paper's [X, AX] up to each cell's degree.
-            return torch.cat([types[rows] * diffuse.own_share, diffuse.hop(types)[rows]], dim=1).half()
+            around = diffuse(types, max(_PAPER_REACH * smoothing, 1 / diffuse.hops_per_unit))
+            return torch.cat([types[rows] / (_PAPER_REACH * UNIT), around[rows]], dim=1).half()
         case "own":
             return types[rows].half()
 

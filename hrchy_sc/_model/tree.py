@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from . import losses
-from .field import Pooled
-from .grouping import Kinship, Score, best_grouping
-from .network import structure_graph
-from .settings import Settings
+from .field import Field, Pooled
+from .grouping import Kinship, best_grouping
 
 
 def chain(units: int, parents: Sequence[np.ndarray]) -> np.ndarray:
@@ -21,25 +17,19 @@ def chain(units: int, parents: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
-def search_tree(pooled: Pooled, counts: Sequence[int | None], settings: Settings, cells: int) -> np.ndarray:
-    """Group the units into upper levels of these sizes, where None is chosen. Return units × levels."""
-    used = pooled.contact.sum(axis=1) > 0
-    pooled, parents = Pooled(pooled.counts[used], pooled.contact[np.ix_(used, used)]), []
+def search_tree(field: Field, baseline: Tensor, member: Tensor, counts: Sequence[int | None]) -> np.ndarray:
+    """Group the units into upper levels of these sizes, where None is chosen. Return units × levels.
+
+    `member` is cells × units, one-hot, and `baseline` has the type frequencies of each cell's sample.
+    """
+    used = member.any(dim=0)
+    pooled, parents = field.pool(member[:, used]), []
+    in_samples = ((member[:, used] * field.weight[:, None]).T @ baseline).double().cpu().numpy()
     for i, count in enumerate(counts):
-        kinship = Kinship(pooled, cells)
+        kinship = Kinship(pooled, in_samples, len(member))
         count = count or kinship.clearest_count(least=max(filter(None, counts[i:]), default=2))
-        score = kinship if settings.objective == "likelihood" else _paper_score(pooled, settings)
-        parents.append(best_grouping(score, len(pooled.counts), count))
-        pooled = pooled.grouped(parents[-1])
+        parents.append(groups := best_grouping(kinship, len(in_samples), count))
+        summed = np.eye(groups.max() + 1)[groups].T
+        pooled, in_samples = Pooled(summed @ pooled.counts, summed @ pooled.contact @ summed.T), summed @ in_samples
     # A unit without training cells, should it win a cell elsewhere, joins the unit before it.
-    return chain(used.sum(), parents)[np.maximum(np.cumsum(used) - 1, 0)]
-
-
-def _paper_score(pooled: Pooled, settings: Settings) -> Score:
-    """Score groupings by the loss that the paper's upper level is trained with."""
-    graph = structure_graph(torch.tensor(pooled.contact).float(), settings.pruning)
-
-    def loss(member: Tensor) -> Tensor:
-        return losses.dense_mincut(50 * member, graph) + settings.balance * losses.imbalance(member)
-
-    return lambda member: -torch.vmap(loss)(torch.tensor(member).float()).numpy()
+    return chain(int(used.sum()), parents)[(used.cumsum(dim=0) - 1).clamp_min(0).cpu().numpy()]

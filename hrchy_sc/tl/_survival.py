@@ -109,7 +109,7 @@ def survival(
     models, curves = [], []
     for name, (variable, groups, label) in tested.items():
         # The tested variable is column 0, a name that no covariate can have.
-        model = cox(time, event, pd.concat([variable.rename(0), values[covariates]], axis=1))
+        model = cox(time, event, pd.DataFrame({0: variable} | {key: values[key] for key in covariates}))
         own = (model["variable"] == 0).to_numpy()
         terms = [
             label.replace("{}", category, 1) if is_own else f"{column}: {category}" if category else column
