@@ -45,10 +45,9 @@ class Scale:
         """Nats for a cell whose neighbours all lie in other CNs.
 
         It grows with the information, so that the smallest structure that pays for its border has about the same
-        number of cells in a tissue of strong contrasts and in one of weak. Spots are larger and less noisy than
-        cells, so fewer of them make a structure.
+        number of cells in a tissue of strong contrasts and in one of weak.
         """
-        return _BORDER_PRICE * self.noise**0.25 * self.information * min(self.smoothing, self.smoothing**0.5)
+        return _BORDER_PRICE * self.information * min(self.smoothing, self.smoothing**0.5)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Field:
         # Labels always travel whole hops. Where less smoothing is wanted, they count for less.
         hops = scale.smoothing * diffuse.hops_per_unit
         self._reach = max(hops, 1) / diffuse.hops_per_unit
-        self._pull = balance.neighbors_labels * min(hops, 1) ** 0.5
+        self._pull = balance.neighbors_labels * min(hops, 1) ** 0.25
 
     def frequencies(self, soft: Tensor) -> Tensor:
         """Estimate each CN's type frequencies."""

@@ -3,11 +3,15 @@
 from itertools import product
 
 import numpy as np
+from scipy.special import entr
 
 from .field import Pooled
 
 _EXHAUSTIVE = 20_000
-_TIES = 0.3
+# The weights of the terms, against 1 for enrichment.
+_TIES, _EVENNESS = 0.3, 0.175
+# Types that are rarer than this share of the average type count for less, or a speck of one would be a compartment.
+_RARE = 0.6
 # Enrichment is mostly against a structure's own samples, or patients' private types would decide the compartments.
 # The cohort's part gives a direction to a structure that fills its samples.
 _OWN_SAMPLES = 0.7
@@ -17,23 +21,26 @@ _MOST_GROUPS = 6
 class Kinship:
     """How well structures belong together: whether they are enriched in the same types, and touch while sharing types.
 
-    Neither term looks at how unusual a structure is or at how well it holds together, so that a striking structure,
-    such as the T zone of the spleen, is not cut off from the ones around it. `in_samples` has the counts that each
-    structure would have with the type frequencies of its cells' samples.
+    Abundant types count no more than others, and no term looks at how well a structure holds together. So a striking
+    structure of two abundant types, such as the T zone of the spleen, is not cut off from the ones around it.
+    `in_samples` has the counts that each structure would have with the type frequencies of its cells' samples.
     """
 
-    def __init__(self, pooled: Pooled, in_samples: np.ndarray, cells: int) -> None:
+    def __init__(self, pooled: Pooled, in_samples: np.ndarray) -> None:
         size = np.maximum(pooled.counts.sum(axis=1), 1e-12)
-        prior = 5 / cells  # five cells, so that a very rare type is enriched nowhere
-        in_cohort = np.outer(size, pooled.counts.sum(axis=0) / size.sum())
-        enrichment = (pooled.counts + prior) / (_OWN_SAMPLES * in_samples + (1 - _OWN_SAMPLES) * in_cohort + prior)
+        self._share = size / size.sum()
         # Votes by size would halve the largest compartment, and equal votes would let specks decide.
-        self._vote = np.sqrt(size) / np.sqrt(size).sum()
-        direction = enrichment - self._vote @ enrichment
-        direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-12)
-        self._cosine = direction @ direction.T
-        spread = self._vote[:, None] * (direction - self._vote @ direction)
-        self._alike = spread @ spread.T / max((np.square(spread).sum(axis=1) / self._vote).sum(), 1e-12)
+        self._vote = vote = size**0.75 / (size**0.75).sum()
+
+        prior = _RARE * size[:, None] / pooled.counts.shape[1]
+        expected = _OWN_SAMPLES * in_samples + (1 - _OWN_SAMPLES) * np.outer(self._share, pooled.counts.sum(axis=0))
+        enrichment = (pooled.counts + prior) / (expected + prior)
+        enrichment = enrichment / (vote @ enrichment) - 1
+        # A type weighs by its spread and not by its variance, so that many mild differences outweigh one stark one.
+        enrichment /= np.maximum(vote @ np.square(enrichment), 1e-18) ** 0.25
+        length = np.maximum(np.linalg.norm(enrichment, axis=1), 1e-9)
+        self._cosine = enrichment @ enrichment.T / np.outer(length, length)
+        self._alike = np.outer(vote * length, vote * length) * self._cosine / (vote @ np.square(length))
 
         roots = np.sqrt(pooled.counts / size[:, None])
         self._overlap = roots @ roots.T
@@ -44,9 +51,10 @@ class Kinship:
         """Score candidates × structures × groups, one-hot. Higher is better."""
 
         def association(affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:
-            return (((affinity @ member) * member).sum(axis=1) / np.maximum(volume @ member, 1e-12)).sum(axis=1)
+            return (((affinity @ member) * member).sum(axis=1) / np.maximum(volume @ member, 1e-30)).sum(axis=1)
 
-        return association(self._alike, self._vote) + _TIES * association(self._ties, self._ties.sum(axis=1))
+        ties, evenness = association(self._ties, self._ties.sum(axis=1)), entr(self._share @ member).sum(axis=1)
+        return association(self._alike, self._vote) + _TIES * ties + _EVENNESS * evenness
 
     def clearest_count(self, least: int) -> int:
         """Return the number of groups whose best grouping most clearly sets kin apart from strangers."""

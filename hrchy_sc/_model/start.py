@@ -11,12 +11,14 @@ from torch import Tensor
 from .field import Field, one_hot
 from .inputs import composition
 from .kmeans import kmeans
-from .merging import merge_to, objective
+from .merging import Prices, merge_to, objective
 from .patches import Patches
 
 # A CN holds at least half a neighbourhood, so a detached scrap of tissue gets none of its own.
 _SMALLEST_CELLS = 12
 _OVER_CLUSTERING = (3, 5)
+# In units of the spatial information.
+_LABEL_PRICE = 0.05
 _STAGES = 3
 _SETTLING_ROUNDS = 8
 
@@ -67,14 +69,14 @@ class _Search:
     """Moves between partitions of the patches."""
 
     def __init__(self, patches: Patches, field: Field, border_price: float) -> None:
-        self.field, self._price = field, border_price
+        self.field, self._prices = field, Prices(border_price, _LABEL_PRICE * field.scale.information)
         self._smallest = _SMALLEST_CELLS * min(field.scale.smoothing, 1) * float(patches.training.weight.max())
 
     def cluster(self, points: np.ndarray, count: int) -> Tensor:
         return one_hot(kmeans(points, self.field.weight.numpy(), count), self.field.weight)
 
     def merge(self, soft: Tensor, count: int) -> Tensor:
-        return soft @ one_hot(merge_to(self.field.pool(soft), count, self._price, self._smallest), soft)
+        return soft @ one_hot(merge_to(self.field.pool(soft), count, self._prices, self._smallest), soft)
 
     def descend(self, soft: Tensor, count: int) -> Tensor:
         """Merge in stages, letting the borders move between them."""
@@ -83,4 +85,4 @@ class _Search:
         return self.field.pass_messages(soft, _SETTLING_ROUNDS)
 
     def score(self, soft: Tensor) -> float:
-        return objective(self.field.pool(one_hot(soft.argmax(dim=1), soft)), self._price)
+        return objective(self.field.pool(one_hot(soft.argmax(dim=1), soft)), self._prices)

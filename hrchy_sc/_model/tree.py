@@ -26,7 +26,7 @@ def search_tree(field: Field, baseline: Tensor, member: Tensor, counts: Sequence
     pooled, parents = field.pool(member[:, used]), []
     in_samples = ((member[:, used] * field.weight[:, None]).T @ baseline).double().cpu().numpy()
     for i, count in enumerate(counts):
-        kinship = Kinship(pooled, in_samples, len(member))
+        kinship = Kinship(pooled, in_samples)
         count = count or kinship.clearest_count(least=max(filter(None, counts[i:]), default=2))
         parents.append(groups := best_grouping(kinship, len(in_samples), count))
         summed = np.eye(groups.max() + 1)[groups].T
