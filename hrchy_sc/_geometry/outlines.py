@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import contourpy
 import numpy as np
@@ -82,8 +83,8 @@ class _Raster:
 
     def _trace(self, cover: np.ndarray, corner: np.ndarray) -> shapely.Polygon | shapely.MultiPolygon:
         x, y = (self._origin[i] + (corner[i] + np.arange(cover.shape[i])) * self._pixel for i in range(2))
-        points, starts = contourpy.contour_generator(x, y, cover.T, fill_type="OuterOffset").filled(0.5, 2)
-        rings = (np.split(outer, offsets[1:-1]) for outer, offsets in zip(points, starts, strict=True))
+        filled: Any = contourpy.contour_generator(x, y, cover.T, fill_type="OuterOffset").filled(0.5, 2)
+        rings = (np.split(outer, offsets[1:-1]) for outer, offsets in zip(*filled, strict=True))
         polygons = [shapely.Polygon(shell, holes).simplify(0.2 * self._pixel) for shell, *holes in rings]
         outline = polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
         return outline if outline.is_valid else outline.buffer(0)

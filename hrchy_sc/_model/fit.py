@@ -14,22 +14,22 @@ from .field import FINISH, Field, Scale, one_hot
 from .information import sample_frequencies, spatial_information
 from .inputs import composition, dense_types
 from .model import ROUNDS, Model, forward, misfit
-from .network import UPPER
+from .network import UPPER, Weights
 from .patches import Patches
 from .plan import Plan
 from .settings import Settings
 from .start import supported_count, warm_start
-from .train import train
+from .train import History, train
 from .training_set import TrainingSet
 from .tree import chain, search_tree
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A model and the history of each (level, term) of its loss."""
+    """A model and the history of its loss."""
 
     model: Model
-    history: dict[tuple[int, str], np.ndarray]
+    history: History
 
 
 @contextmanager
@@ -60,7 +60,9 @@ def fit(
     weight = torch.as_tensor(training.weight, device=device)
     baseline = sample_frequencies(types, torch.as_tensor(training.tissue.sample, device=device))
     scale = Scale(spatial_information(types, weight, baseline, diffuse, plan.smoothing), plan.smoothing, plan.noise)
-    weights, history, soft = {}, {}, types.new_ones((len(types), 1))
+    weights: Weights = {}
+    history: History = {}
+    soft = types.new_ones((len(types), 1))
     frequencies, groups = composition(weight @ types)[None], np.zeros((1, len(counts)), int)
 
     if scale.information and counts[0] != 1:

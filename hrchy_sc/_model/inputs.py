@@ -30,7 +30,7 @@ def multiscale(types: Tensor, diffuse: Diffusion, smoothing: float, rows: Tensor
     """Return the root of each neighbourhood's composition, as rows × scales × types."""
     # Half precision is far finer than the sampling noise of a neighbourhood, and this is the largest array of a fit.
     out = types.new_empty((len(types[rows]), len(SCALES), types.shape[1]), dtype=torch.float16)
-    for i, further in enumerate(np.diff(SCALES, prepend=0)):
+    for i, further in enumerate(np.diff(SCALES, prepend=0).tolist()):
         types = diffuse(types, smoothing, times=further)
         out[:, i] = composition(types[rows]).sqrt_()
     return out

@@ -30,7 +30,7 @@ class Plan:
     @classmethod
     def make(cls, sizes: np.ndarray, n_types: int, noise: float, smoothing: float | None = None) -> Self:
         """Share the training set out evenly, as far as the samples have cells to give."""
-        budget = np.clip(_TRAINING_ENTRIES // n_types, 20_000, _TRAINING_CELLS)
+        budget = min(max(_TRAINING_ENTRIES // n_types, 20_000), _TRAINING_CELLS)
         ascending = np.sort(sizes)
         level = ((budget - np.cumsum(ascending) + ascending) / np.arange(len(sizes), 0, -1)).max()
         quota = np.minimum(sizes, max(int(level), TILE // 4))

@@ -15,6 +15,9 @@ from .network import Weights, assign_cells, assign_structures, initial_weights, 
 from .settings import Settings
 from .training_set import TrainingSet
 
+History = dict[tuple[int, str], np.ndarray]
+"""The value of each (level, term) of the loss at each step."""
+
 # The weight of agreeing with the warm start.
 _ANCHOR = 0.5
 
@@ -38,12 +41,12 @@ def train(
     scale: Scale,
     seed: int,
     advance: Callable[[], object],
-) -> tuple[Weights, list[Tensor], dict[tuple[int, str], np.ndarray]]:
+) -> tuple[Weights, list[Tensor], History]:
     """Train on the device of `types`, towards `start` (each cell's label at each level) if it is not empty.
 
     Returns
     -------
-    The weights, the last logits of each upper level, and the history of each (level, term) of the loss.
+    The weights, the last logits of each upper level, and the history.
     """
     device = types.device
     inputs = torch.as_tensor(training.inputs, device=device)
@@ -62,8 +65,8 @@ def train(
         batch = _Batch(inputs[:, ends], types[ends], share, [of_level[ends] for of_level in labels])
         terms, upper = _terms(weights, batch, len(counts), settings, scale)
         level_weight = [alpha, *[(1 - alpha) / max(len(counts) - 1, 1)] * (len(counts) - 1)]
-        total = sum(term * (1 if name == "balance" else level_weight[level]) for (level, name), term in terms.items())
-        gradients = torch.autograd.grad(total, trained, materialize_grads=True)
+        parts = [term * (1 if name == "balance" else level_weight[level]) for (level, name), term in terms.items()]
+        gradients = torch.autograd.grad(parts, trained, materialize_grads=True)
         # The rate falls to zero, so that the noise of the last batches leaves no mark.
         rate = settings.learning_rate * min(1, 2 * (1 - step / settings.steps))
         with torch.no_grad():

@@ -31,7 +31,7 @@ def check_foreign(adata: AnnData, graph: sparse.csr_array, layout: Layout, param
         raise InputError(f"The spatial graph has {crossing:,} edges between samples of {layout.library_key!r}. {_FIX}")
     if (isolated := int((np.diff(graph.indptr) == 0).sum())) > adata.n_obs / 2:
         raise InputError(f"In the spatial graph, {isolated:,} of {adata.n_obs:,} cells have no neighbour. {_FIX}")
-    if _lost_cells(adata, params):
+    if _lost_cells(adata, layout, params):
         raise InputError(f"The spatial graph is stale: cells were dropped after it was built. {_FIX}")
     if _elsewhere(graph, layout):
         raise InputError(
@@ -40,18 +40,22 @@ def check_foreign(adata: AnnData, graph: sparse.csr_array, layout: Layout, param
         )
 
 
-def _lost_cells(adata: AnnData, params: Mapping[str, Any]) -> bool:
-    """Say whether cells have fewer edges than squidpy's record promises. Only a plain KNN graph promises any."""
-    if params.get("coord_type") != "generic" or params.get("radius") is not None or "n_neighbors" not in params:
+def _lost_cells(adata: AnnData, layout: Layout, params: Mapping[str, Any]) -> bool:
+    """Say whether cells have fewer edges than squidpy's record promises, as those of KNN and Delaunay graphs do."""
+    if params.get("coord_type") != "generic" or params.get("radius") is not None:
         return False
-    stored = sparse.csr_array(adata.obsp["spatial_connectivities"])
-    degree = np.diff((stored != 0).indptr)
-    short = degree < params["n_neighbors"]
-    if short.mean() <= 0.02 or "spatial_distances" not in adata.obsp:
-        return bool(short.mean() > 0.02)
+    degree = np.diff((sparse.csr_array(adata.obsp["spatial_connectivities"]) != 0).indptr)
+    if "n_neighbors" in params:
+        short = (degree < params["n_neighbors"]).mean()
+    else:
+        # A triangulation has six neighbours for each point, less the hull's. Repeated points stay isolated.
+        points = np.bincount(layout.codes, degree > 0)
+        short = 1 - degree.sum() / max((6 * points - 6 - 8 * np.sqrt(points)).sum(), 1)
+    if short <= 0.02 or "spatial_distances" not in adata.obsp:
+        return bool(short > 0.02)
     # `percentile=` cuts edges too and is not recorded, but it leaves lengths that end abruptly, not in a thin tail.
     lengths = sparse.csr_array(adata.obsp["spatial_distances"]).data
-    return bool((lengths > 0.9 * lengths.max()).mean() < 0.002 or short.mean() > 0.6)
+    return bool((lengths > 0.9 * lengths.max()).mean() < 0.002 or short > 0.6)
 
 
 def _elsewhere(graph: sparse.csr_array, layout: Layout) -> bool:

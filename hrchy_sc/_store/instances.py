@@ -10,14 +10,20 @@ from hrchy_sc._geometry.outlines import pieces
 from .options import one_of, whole_number
 from .result import Result
 
-MIN_CELLS = 5
+
+def smallest_instance(result: Result, min_cells: int | None = None) -> int:
+    """Return the cells that an instance needs. A clump the size of one neighbourhood can arise by chance."""
+    if min_cells is None:
+        return 3 if result.param("proportions_key") else 25
+    return whole_number(min_cells, "min_cells")
 
 
-def instances(result: Result, level: str, min_cells: int) -> tuple[geopandas.GeoDataFrame, pd.Categorical]:
+def instances(result: Result, level: str, min_cells: int | None) -> tuple[geopandas.GeoDataFrame, pd.Categorical]:
     """Return a row for each instance, and each cell's instance."""
-    whole_number(min_cells, "min_cells")
+    min_cells = smallest_instance(result, min_cells)
     layout, labels = result.layout(), result.labels(level)
-    of_cell, found = np.full(len(labels), -1), []
+    of_cell = np.full(len(labels), -1)
+    found: list[tuple[str, str, int, shapely.Geometry]] = []
     for sample, rows in layout.rows().items():
         for piece in pieces(layout.xy[rows], labels.codes[rows], min_cells):
             of_cell[rows[piece.rows]] = len(found)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ def read_samples(adata: AnnData, library_key: str | None) -> pd.Categorical:
 
 
 def _coordinates(data: Data, adata: AnnData, key: str) -> np.ndarray:
-    values = adata.obsm[key] if key in adata.obsm else element_centroids(data, adata)
+    values: Any = adata.obsm[key] if key in adata.obsm else element_centroids(data, adata)
     if values is None:
         raise InputError(
             f"There are no coordinates in `obsm[{key!r}]`. Store them there, as in "

@@ -63,7 +63,7 @@ def clinical_values(
         else:
             where = "`obs`" if table is None else f"`obs` or of `clinical` ({listing(table, 20)})"
             raise InputError(f"{key!r} is not a column of {where}.")
-        numeric = pd.api.types.is_numeric_dtype(values.infer_objects())
+        numeric = pd.api.types.is_numeric_dtype(values.dropna().infer_objects())
         columns[key] = values.to_numpy(float, na_value=np.nan) if numeric else as_labels(values)
     return pd.DataFrame(columns, index=patients)
 

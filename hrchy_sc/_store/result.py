@@ -160,7 +160,7 @@ class Result:
 
 
 def stored_colors(record: Mapping[str, Any], level: str) -> pd.Series:
-    """Return the colour that the record gives each structure. A merged structure has that of its first unit."""
+    """Return the colour that the record gives each structure."""
     return record["colors"][level].astype(str).groupby(record["tree"][level], observed=True).first().rename(index=str)
 
 

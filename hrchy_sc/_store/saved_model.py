@@ -27,7 +27,10 @@ def unpack(record: Mapping[str, Any]) -> "Model":
     from hrchy_sc._model.model import Model
     from hrchy_sc._model.settings import Settings
 
-    parts = {"settings": Settings(**plain(record["settings"])), "scale": Scale(**plain(record["scale"]))}
+    parts: dict[str, Any] = {
+        "settings": Settings(**plain(record["settings"])),
+        "scale": Scale(**plain(record["scale"])),
+    }
     return Model(**plain(record) | parts)
 
 

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from hrchy_sc import get, io, tl
 from hrchy_sc._store.result import KEY, Result
@@ -62,6 +65,13 @@ def write_file_outputs(adata: AnnData, name: str, folder: Path) -> Summary:
         return pd.concat(tables, names=["file", "level"]).reset_index(["file", "level"])
 
     return Summary(stacked(tl.enrichment, per_sample=True, copy=True), stacked(get.composition))
+
+
+def save_png(drawn: Axes | Figure, target: Path | IO[bytes], dpi: int) -> None:
+    """Save a plot, and free its figure."""
+    figure = drawn.figure.figure
+    figure.savefig(target, format="png", dpi=dpi)
+    plt.close(figure)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

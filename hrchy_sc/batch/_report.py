@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib.pyplot as plt
 import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hrchy_sc import pl
@@ -17,7 +17,7 @@ from hrchy_sc._store.container import read_slots
 from hrchy_sc._store.result import KEY, Result, stored_colors
 from hrchy_sc._store.saved_model import plain
 
-from ._outputs import Summary, write_csv
+from ._outputs import Summary, save_png, write_csv
 
 _MOST_MAPS = 6
 _MOST_BARS = 300
@@ -56,7 +56,7 @@ def write_cohort_outputs(summaries: Sequence[Summary], folder: Path, predicted: 
         bars=[(key, rows.to_dict("records")) for key, rows in bars.groupby(["file", "sample"], sort=False)][
             :_MOST_BARS
         ],
-        enrichment=_png(pl.enrichment(finest).figure.figure),
+        enrichment=_png(pl.enrichment(finest)),
         loss=None if record["loss"].empty else _png(pl.loss(first, key=KEY)),
         params=plain(record["params"]) | {"smoothing": round(float(record["model"]["scale"]["smoothing"]), 2)},
     )
@@ -100,7 +100,6 @@ def _maps(folder: Path, samples: pd.DataFrame) -> Iterator[tuple[str, str]]:
         yield name, _png(pl.hierarchy(adata, samples=chosen, key=KEY))
 
 
-def _png(figure: Figure) -> str:
-    figure.savefig(image := BytesIO(), format="png", dpi=130)
-    plt.close(figure)
+def _png(drawn: Axes | Figure) -> str:
+    save_png(drawn, image := BytesIO(), dpi=130)
     return base64.b64encode(image.getvalue()).decode()

@@ -57,8 +57,8 @@ class Source:
     def read(self, whole: bool) -> Data:
         """Read the file, with its expression matrices only if `whole`."""
         if self._is_table:
-            keys = {"cell_type_key": self.keys.cell_type_key, "library_key": self.keys.library_key or None}
-            return io.read_cells(self.path, **keys, **self.keys.read_options)
+            types, samples = self.keys.cell_type_key, self.keys.library_key or None
+            return io.read_cells(self.path, cell_type_key=types, library_key=samples, **self.keys.read_options)
         if (self.path / "tables").is_dir():
             from spatialdata import read_zarr
 

@@ -24,7 +24,7 @@ def spleen() -> AnnData:
     --------
     >>> adata = hs.datasets.spleen()  # doctest: +SKIP
     """
-    with ZipFile(*fetch("CODEX_SpleenDataset.zip")) as archive:
+    with ZipFile(fetch("CODEX_SpleenDataset.zip")[0]) as archive:
         cells = pd.concat(
             pd.read_csv(archive.open(f"CODEX_SpleenDataset/{name}.csv")).assign(sample=name)
             for name in ("BALBc-1", "BALBc-2", "BALBc-3")

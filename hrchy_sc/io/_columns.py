@@ -30,7 +30,7 @@ _AXES = (
 )
 _ROW_AND_COLUMN = (("centroid1", "centroid0"), ("pxlcolinfullres", "pxlrowinfullres"), ("imagecol", "imagerow"))
 _LOCAL = ("centerxlocalpx", "centerylocalpx")
-_BOX = (("xmin", "xmax"), ("ymin", "ymax"))  # HALO
+_BOX: list[tuple[str, ...]] = [("xmin", "xmax"), ("ymin", "ymax")]  # HALO
 
 TYPES = ("celltype", "celltypes", "phenotype", "classification", "firsttype", "annotation", "class", "cluster")
 SAMPLES = ("sample", "sampleid", "samplename", "libraryid", "image", "imageid", "imagenumber", "imagelocation", "roi")
@@ -62,9 +62,9 @@ def find_axes(columns: Iterable[str]) -> list[list[str]]:
     """Return, for each axis, the columns whose mean is the coordinate. The list is empty if there are none."""
     columns = list(columns)
     have = {simplified(column) for column in columns}
-    candidates = [[(pattern.format(axis),) for axis in "xyz"] for pattern in _AXES]
-    candidates += [[(x,), (y,)] for x, y in (*_ROW_AND_COLUMN, _LOCAL)] + [list(_BOX)]
-    for axes in candidates:
+    candidates: list[list[tuple[str, ...]]] = [[(pattern.format(axis),) for axis in "xyz"] for pattern in _AXES]
+    candidates += [[(x,), (y,)] for x, y in (*_ROW_AND_COLUMN, _LOCAL)]
+    for axes in [*candidates, _BOX]:
         if have.issuperset(axes[0] + axes[1]):
             return [[str(find(columns, [name])) for name in axis] for axis in axes if have.issuperset(axis)]
     return []

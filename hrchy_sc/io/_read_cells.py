@@ -89,7 +89,7 @@ def read_cells(
         name = rest[0] if len(rest) == 1 and cell_type_key is None else find(rest, TYPES, cell_type_key)
         if name is None:
             raise InputError(f"Name the column of cell types in {second.path.name}, among {listing(rest, 20)}.")
-        obs["cell_type"] = np.append(second.text(name), None)[rows]
+        obs["cell_type"] = np.array([*second.text(name), None], object)[rows]
     if isinstance(proportions, str | os.PathLike):
         second, rows, keys = _joined(obs, Path(proportions), id_key, encoding, decimal)
         rest = second.frame.columns.drop([*keys, "Unnamed: 0", *chain(*find_axes(second.frame))], errors="ignore")

@@ -6,7 +6,7 @@ from spatialdata.models import ShapesModel
 from hrchy_sc._messages import InputError
 from hrchy_sc._store.container import Data
 from hrchy_sc._store.elements import transformations_of
-from hrchy_sc._store.instances import MIN_CELLS, instances, of_sample
+from hrchy_sc._store.instances import instances, of_sample
 from hrchy_sc._store.result import Result
 
 
@@ -15,7 +15,7 @@ def to_shapes(
     *,
     level: str = "TC",
     sample: str | None = None,
-    min_cells: int = MIN_CELLS,
+    min_cells: int | None = None,
     table_key: str | None = None,
 ) -> geopandas.GeoDataFrame:
     """Return the outlines of :func:`~hrchy_sc.tl.components` as a shapes element for a SpatialData.
@@ -30,7 +30,7 @@ def to_shapes(
     sample
         The sample, if there are several.
     min_cells
-        Leave out smaller instances.
+        Leave out smaller instances. By default 25 cells or 3 spots, since smaller clumps arise by chance.
     table_key
         The table of a SpatialData.
 
@@ -48,7 +48,7 @@ def to_shapes(
     result = Result.find(adata, table_key, level=level)
     table, _ = instances(of_sample(result, sample), level, min_cells)
     if table.empty:
-        raise InputError(f"No instance has {min_cells} cells. Lower `min_cells`.")
+        raise InputError("No instance is large enough. Lower `min_cells`.")
     layout = result.layout()
     rows = layout.rows()[table["sample"].iloc[0]]
     return ShapesModel.parse(table, transformations=transformations_of(adata, result.adata, layout.xy, rows))

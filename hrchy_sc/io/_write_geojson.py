@@ -9,7 +9,7 @@ from shapely.affinity import scale as rescale
 from shapely.geometry import mapping
 
 from hrchy_sc._store.container import Data
-from hrchy_sc._store.instances import MIN_CELLS, instances, of_sample
+from hrchy_sc._store.instances import instances, of_sample
 from hrchy_sc._store.options import positive
 from hrchy_sc._store.result import Result
 
@@ -21,7 +21,7 @@ def write_geojson(
     level: str | None = None,
     sample: str | None = None,
     pixel_size: float = 1.0,
-    min_cells: int = MIN_CELLS,
+    min_cells: int | None = None,
     table_key: str | None = None,
 ) -> None:
     """Write the outlines of :func:`~hrchy_sc.tl.components` as annotations that QuPath imports.
@@ -39,7 +39,7 @@ def write_geojson(
     pixel_size
         The side of the image's pixels in the unit of the coordinates. QuPath counts in pixels.
     min_cells
-        Leave out smaller instances.
+        Leave out smaller instances. By default 25 cells or 3 spots, since smaller clumps arise by chance.
     table_key
         The table of a SpatialData.
 

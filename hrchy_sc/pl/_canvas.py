@@ -75,7 +75,8 @@ class Key:
         )
         for text, (_, _, heading) in zip(legend.get_texts(), entries, strict=False):
             text.set_fontweight("bold" if heading else "normal")
-        return as_typed(legend)
+        as_typed(legend)
+        return legend
 
 
 def short(label: object) -> str:
@@ -93,11 +94,10 @@ def inches(labels: Iterable[object]) -> float:
     return 0.07 * max((len(short(label)) for label in labels), default=0)
 
 
-def as_typed(artist: Artist) -> Artist:
+def as_typed(artist: Artist) -> None:
     """Show every text as it is: a `$` in a name does not start a formula."""
     for text in artist.findobj(Text):
         text.set_parse_math(False)
-    return artist
 
 
 def panel(ax: Axes | None, width: float, height: float) -> Axes:
@@ -111,6 +111,12 @@ def grid(count: int, columns: int, width: float, height: float) -> tuple[Figure,
     rows = -(-count // columns)
     figure = plt.figure(figsize=(columns * width, rows * height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def side_by_side(widths: Sequence[float], margin: float, height: float) -> tuple[Figure, list[Axes]]:
+    """Return a new figure with panels of these widths side by side."""
+    figure = plt.figure(figsize=(sum(widths) + margin, height), layout="constrained")
+    return figure, list(figure.subplots(1, len(widths), width_ratios=widths))
 
 
 def add_keys(figure: Figure, keys: Sequence[Key]) -> None:
@@ -169,7 +175,7 @@ def stacked_bars(ax: Axes, shares: np.ndarray, colors: Sequence[str]) -> None:
     right, y = shares.cumsum(axis=1), np.arange(len(shares))[:, None] + [-0.42, -0.42, 0.42, 0.42]
     for start, end, color in zip((right - shares).T, right.T, colors, strict=True):
         corners = np.stack([np.column_stack([start, end, end, start]), y], axis=2)
-        ax.add_collection(PolyCollection(corners, facecolors=color, linewidths=0))
+        ax.add_collection(PolyCollection(list(corners), facecolors=color, linewidths=0))
 
 
 def significance(name: str, value: float) -> str:

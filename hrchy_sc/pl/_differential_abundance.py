@@ -55,8 +55,8 @@ def differential_abundance(
         columns, observed=True, sort=False
     )
     colors = group_colors(conditions := dots["condition"].cat.categories)
-    width = max(0.5 * len(conditions) + 0.9, 1.9)
-    rotate = inches(conditions) > (width - 0.7) / len(conditions)
+    rotate = inches(conditions) * len(conditions) > 2.6
+    width = max(max(0 if rotate else inches(conditions), 0.5) * len(conditions) + 0.9, 1.9)
     figure, axes = grid(panels.ngroups, max(int(12 / width), 1), width, 2.1 + rotate * inches(conditions))
     for (names, patients), ax in zip(panels, axes, strict=True):
         code = patients["condition"].cat.codes.to_numpy()

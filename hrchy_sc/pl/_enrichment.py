@@ -71,7 +71,7 @@ def enrichment(
     scale, limit = _FULL_DOT / table["fraction"].max(), float(np.clip(table["change"].max(), 1, 3))
     dots = drawn.scatter(
         x, y, s=table["fraction"] * scale, c=table["change"], cmap="RdBu_r", vmin=-limit, vmax=limit,
-        edgecolors=np.where(table["significant"], "black", "lightgrey"), linewidths=0.5,
+        edgecolors=np.where(table["significant"], "black", "lightgrey").tolist(), linewidths=0.5,
     )  # fmt: skip
     label_ticks(drawn, "x", list(names), rotate=True)
     label_ticks(drawn, "y", list(structures))

@@ -14,6 +14,7 @@ from hrchy_sc._messages import InputError
 from hrchy_sc._store.build import UNIT
 from hrchy_sc._store.colors import distinct_colors
 from hrchy_sc._store.container import Data
+from hrchy_sc._store.instances import smallest_instance
 from hrchy_sc._store.names import as_labels, column
 from hrchy_sc._store.options import positive, whole_number
 from hrchy_sc._store.patients import key_list
@@ -124,7 +125,7 @@ def hierarchy(
             colors[:, 3] = 0.6
         view.draw(panel, invert_y, facecolors=colors)
         if outline:
-            view.outline(panel, regions.codes, only)
+            view.outline(panel, regions.codes, smallest_instance(result), only)
         if scale_bar and layer is next(iter(layers.values())):
             view.scale_bar(panel, unit or result.adata.uns.get(UNIT, "units"))
         panel.set_title(map_title(layout, view, layer.title if len(layers) > 1 or len(views) == 1 else ""))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from anndata import AnnData
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import AffineDeltaTransform
+from matplotlib.transforms import Affine2DBase, AffineDeltaTransform
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from scipy.spatial import KDTree, Voronoi
 from shapely import get_coordinates, get_parts, get_rings
@@ -18,7 +18,6 @@ from shapely import get_coordinates, get_parts, get_rings
 from hrchy_sc._geometry.neighbors import probe_rows, spacing
 from hrchy_sc._geometry.outlines import pieces
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.instances import MIN_CELLS
 from hrchy_sc._store.layout import Layout
 from hrchy_sc._store.options import one_of
 
@@ -66,7 +65,7 @@ class Section:
             [self._tile],
             offsets=self.xy,
             offset_transform=ax.transData,
-            transform=AffineDeltaTransform(ax.transData),
+            transform=AffineDeltaTransform(cast("Affine2DBase", ax.transData)),
             linewidths=0,
             antialiased=len(self._tile) > 8,  # smoothed edges would show as seams between tiles
             rasterized=True,
@@ -79,10 +78,10 @@ class Section:
         ax.spines[:].set_visible(False)
         return cells
 
-    def outline(self, ax: Axes, labels: np.ndarray, only: int | None = None) -> None:
+    def outline(self, ax: Axes, labels: np.ndarray, min_cells: int, only: int | None = None) -> None:
         """Draw the outlines of all structures, or of one. They are traced once for all panels."""
         if self._outlines is None:
-            found = pieces(self._all_xy, labels[self._all_rows], MIN_CELLS)
+            found = pieces(self._all_xy, labels[self._all_rows], min_cells)
             rings = get_rings(
                 get_parts([piece.outline for piece in found if only in {None, piece.structure}] or [None])
             )

@@ -13,13 +13,13 @@ from hrchy_sc._store.write import stored_table
 
 from ._canvas import FONT, finish, panel
 
-_NAMES = {"ari": "Adjusted Rand index", "fmi": "Fowlkes-Mallows index"}
+_NAMES = {"detail": "ARI + 0.1 ln CNs", "ari": "Adjusted Rand index", "fmi": "Fowlkes-Mallows index"}
 
 
 def stability(
     adata: "Data | pd.DataFrame",
     *,
-    score: Literal["ari", "fmi"] = "ari",
+    score: Literal["detail", "ari", "fmi"] = "detail",
     key: str = "stability",
     table_key: str | None = None,
     ax: Axes | None = None,

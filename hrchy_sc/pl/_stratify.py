@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import dendrogram, ward
 from hrchy_sc._store.container import Data, table_of
 from hrchy_sc._store.write import stored_table
 
-from ._canvas import Key, add_keys, finish, grid, group_colors, inches, label_ticks
+from ._canvas import Key, add_keys, finish, group_colors, inches, label_ticks, side_by_side
 
 
 def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None = None) -> Figure:
@@ -39,8 +39,7 @@ def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None =
     patients, values, structures = stored["table"], stored["values"], list(stored["structures"])
     widths = [1.0, 0.15, max(0.25 * len(structures), 1.0)]
     height = max(0.14 * min(len(values), 150), 2) + inches(structures) + 0.3
-    figure, (branches, strip, heat) = grid(3, 3, (sum(widths) + inches(patients["patient"]) + 1.2) / 3, height)
-    branches.get_gridspec().set_width_ratios(widths)
+    figure, (branches, strip, heat) = side_by_side(widths, inches(patients["patient"]) + 1.2, height)
 
     order = [0]
     if len(values) > 1:

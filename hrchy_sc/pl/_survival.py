@@ -1,5 +1,7 @@
 """`pl.survival`."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from statsmodels.duration.survfunc import SurvfuncRight
@@ -61,9 +63,9 @@ def survival(
     drawn.locator_params(axis="x", nbins=6)
     ticks = [tick for tick in drawn.get_xticks() if 0 <= tick <= 1.03 * end]
 
-    def below(text: str, x: float, row: int, dx: float = 0, **style: object) -> None:
-        place = {"xycoords": drawn.get_xaxis_transform(), "textcoords": "offset points", "annotation_clip": False}
-        drawn.annotate(text, (x, 0), (dx, -42 - row * _LINE), fontsize=FONT, **place, **style)
+    def below(text: str, x: float, row: int, dx: float = 0, **style: Any) -> None:
+        style |= {"xycoords": drawn.get_xaxis_transform(), "textcoords": "offset points", "annotation_clip": False}
+        drawn.annotate(text, (x, 0), (dx, -42 - row * _LINE), fontsize=FONT, **style)
 
     below("At risk", 0, 0, dx=-14, ha="right", weight="bold")
     for row, (name, color) in enumerate(colors.items(), 1):

@@ -9,7 +9,7 @@ from hrchy_sc._store.container import Data
 from hrchy_sc._store.result import Result
 from hrchy_sc.get import tree as get_tree
 
-from ._canvas import FONT, Key, add_keys, finish, grid, inches, short, stacked_bars
+from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, stacked_bars
 from ._types import GREY, type_colors
 
 _MOST_TYPES = 30
@@ -52,8 +52,7 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     descend("", 0, -1)
     order = [node for node, _ in rows]
     widths = [0.25 * len(result.levels) + inches(nodes["structure"]) + 0.4, 1.5, 3.5]
-    figure, (branches, sizes, makeup) = grid(3, 3, sum(widths) / 3, 0.24 * len(rows) + 0.9)
-    branches.get_gridspec().set_width_ratios(widths)
+    figure, (branches, sizes, makeup) = side_by_side(widths, 0, 0.24 * len(rows) + 0.9)
     for row, (node, parent_row) in enumerate(rows):
         x = 0.25 * depth[node]
         if parent_row >= 0:

@@ -86,7 +86,8 @@ def align(
     suffix = LOCAL if result.param("aligned") else ""
     local = [complete_labels(result.adata, level + suffix, "level") for level in result.levels]
     local_soft, samples = result.soft(result.levels[0] + suffix), result.samples()
-    unified, columns = np.zeros(result.adata.n_obs, int), []
+    unified = np.zeros(result.adata.n_obs, int)
+    columns: list[np.ndarray] = []
     for name, labels in zip(reversed(names), reversed(local), strict=True):
         first = np.unique(labels.codes, return_index=True)[1]
         count = asked.get(name) or int(np.bincount(samples.codes[first]).max())

@@ -4,7 +4,7 @@ import geopandas
 import pandas as pd
 
 from hrchy_sc._store.container import Data
-from hrchy_sc._store.instances import MIN_CELLS, instances
+from hrchy_sc._store.instances import instances
 from hrchy_sc._store.result import Result
 from hrchy_sc._store.write import keep_table
 
@@ -13,7 +13,7 @@ def components(
     adata: Data,
     *,
     level: str = "TC",
-    min_cells: int = MIN_CELLS,
+    min_cells: int | None = None,
     table_key: str | None = None,
     key_added: str | None = None,
     copy: bool = False,
@@ -30,7 +30,7 @@ def components(
     level
         The level's column in `obs`.
     min_cells
-        Leave out smaller instances.
+        Leave out smaller instances. By default 25 cells or 3 spots, since smaller clumps arise by chance.
     table_key
         The table of a SpatialData.
     key_added

@@ -110,7 +110,7 @@ def differential_abundance(
                     "structure": structure,
                     "parent": parents[structure],
                 }
-                tests.append(_test(share.to_numpy(), values, paired, heading, len(kept)))
+                tests.append(_test(share.to_numpy(), values, bool(paired), heading, len(kept)))
                 of_units = {
                     "patient": values.index,
                     "condition": values[condition_key].array,

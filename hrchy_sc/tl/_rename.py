@@ -79,7 +79,10 @@ def rename(
     labels = labels_of_units(result.labels(finest).codes, soft, standing)
     colors = result.record["colors"].astype(object)
     for name in result.levels:
-        colors[name] = old_tree[name].astype(object).map(result.colors(name)).fillna(colors[name])
+        # A merged structure takes the colour of its first part.
+        shown = old_tree[name].astype(object).map(result.colors(name)).fillna(colors[name])
+        first = shown[old_tree[name].sort_values().index].groupby(tree[name], observed=True).first()
+        colors[name] = tree[name].astype(object).map(first).fillna("")
 
     table = target(result.adata, copy)
     merged = bool((tree.nunique() < old_tree.nunique()).any())

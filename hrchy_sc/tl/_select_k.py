@@ -28,7 +28,7 @@ def select_k(
     n_cn: int | Iterable[int] = range(4, 13),
     n_tc: int | Iterable[int] = range(2, 5),
     n_runs: int = 5,
-    score: Literal["ari", "fmi"] = "ari",
+    score: Literal["detail", "ari", "fmi"] = "detail",
     cell_type_key: str = "cell_type",
     proportions_key: str | None = None,
     library_key: LibraryKey = None,
@@ -59,7 +59,9 @@ def select_k(
     n_runs
         Fits for each pair.
     score
-        Rank by the adjusted Rand index, or by the paper's Fowlkes-Mallows index, which favours small numbers.
+        What to rank by. `"fmi"` is the paper's Fowlkes-Mallows index, and `"ari"` the adjusted Rand index. Both favour
+        few CNs, because merging true CNs is as repeatable as finding them. `"detail"` is `ari` + 0.1 ln `n_cn`, which
+        prefers the finest numbers that are still stable.
     cell_type_key, proportions_key, library_key, spatial_key, preset, smoothing, settings, rng, device
         As in :func:`~hrchy_sc.tl.hierarchy`.
     n_jobs
@@ -75,9 +77,9 @@ def select_k(
 
     Returns
     -------
-    A row for each `n_cn` and `n_tc`, best first, with `rank`, `ari`, `fmi`, both for each level (`ari_CN` and so
-    on), `complete` (whether most runs found as many structures as asked for; other pairs rank last), and `rng`, the
-    seed of the run with the lowest loss. Also sets `uns[key_added]`.
+    A row for each `n_cn` and `n_tc`, best first, with `rank`, the three scores, the two indices for each level
+    (`ari_CN` and so on), `complete` (whether most runs found as many structures as asked for; other pairs rank last),
+    and `rng`, the seed of the run with the lowest loss. Also sets `uns[key_added]`.
 
     Examples
     --------
@@ -86,7 +88,7 @@ def select_k(
     >>> hs.tl.hierarchy(adata, n_cn=best["n_cn"], n_tc=best["n_tc"], rng=best["rng"])
     """
     table, seed, device = table_of(adata, table_key), seed_of(rng), check_device(device)
-    one_of(score, ("ari", "fmi"), "score")
+    one_of(score, ("detail", "ari", "fmi"), "score")
     check_stability_key(table, key_added, copy)
     grid = [
         (fine, coarse) for fine, coarse in product(_numbers(n_cn, "n_cn"), _numbers(n_tc, "n_tc")) if fine >= coarse
@@ -112,7 +114,7 @@ def select_k(
     ranked = pd.DataFrame(rows).sort_values(["complete", score], ascending=False, kind="stable", ignore_index=True)
     ranked.insert(2, "rank", np.arange(len(ranked)) + 1)
     leaders = [f"{row['n_cn']} CNs in {row['n_tc']} TCs ({row[score]:.3f})" for _, row in ranked.head(3).iterrows()]
-    logger.info(f"Most stable by {score}: {'; then '.join(leaders)}.")
+    logger.info(f"Best by {score}: {'; then '.join(leaders)}.")
     if not copy and not table.is_view:
         table.uns[key_added] = ranked.copy()
     return ranked
@@ -130,4 +132,5 @@ def _scores(runs: tuple[np.ndarray, ...], counts: tuple[int, int], samples: list
         by_level[f"fmi_{level}"], by_level[f"ari_{level}"] = np.median(pairs, axis=1).mean(axis=0)
     means = {index: (by_level[f"{index}_CN"] + by_level[f"{index}_TC"]) / 2 for index in ("ari", "fmi")}
     found = [[np.count_nonzero(np.bincount(level)) for level in labels.T] == list(counts) for labels in runs]
-    return means | dict(sorted(by_level.items())) | {"complete": bool(np.mean(found) > 0.5)}
+    detail = {"detail": means["ari"] + 0.1 * np.log(counts[0])}
+    return detail | means | dict(sorted(by_level.items())) | {"complete": bool(np.mean(found) > 0.5)}

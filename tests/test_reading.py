@@ -1,0 +1,151 @@
+import gzip
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import DATA, needs_data, real
+
+import hrchy_sc as hs
+
+CLEAN = "x,y,cell_type\n1.5,20.25,F4/80+\n3.5,4,None\n5,6.5,Müller\n7,8,NA\n9,10,\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, content, name="cells.csv", **options):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return hs.io.read_cells(tmp_path / name, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (CLEAN, "cells.csv"),
+        (SEMICOLONS, "cells.csv"),
+        (CLEAN.replace(",", "\t"), "cells.txt"),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "cells.csv"),
+        (gzip.compress(CLEAN.encode()), "cells.csv.gz"),
+        (CLEAN.replace("x,y,cell_type", " X , Y ,Cell Type"), "cells.csv"),
+        (CLEAN.replace("\n5", "\n\n,,\n5") + "\n,,\n", "cells.csv"),
+        ("Exported 3 March, slide 2\n\n" + CLEAN, "cells.csv"),
+        ("My cells;;\n" + SEMICOLONS, "cells.csv"),
+        (CLEAN.replace(",", ", "), "cells.csv"),
+        ("".join(f"r{i}," * bool(i) + line for i, line in enumerate(CLEAN.splitlines(True))), "cells.csv"),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content, name):
+    adata = read(tmp_path, content, name)
+    assert adata.obsm["spatial"].tolist() == [[1.5, 20.25], [3.5, 4], [5, 6.5], [7, 8], [9, 10]]
+    assert list(adata.obs["cell_type"].astype(object).fillna("?")) == ["F4/80+", "None", "Müller", "?", "?"]
+    assert set(adata.obs["sample"]) == {"cells"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("cp1252"), "encoding"),
+        (CLEAN.replace("3.5", "3.5 um"), "line 3: '3.5 um'"),
+        (CLEAN.replace("3.5", ""), "1 rows lack a coordinate, first on line 3"),
+        ("x;y\n1.250;800\n2.500;900\n", "thousands"),
+        ("a,b\n1,2\n", "no coordinates"),
+        ("x,y,x\n1,2,3\n", "same name"),
+        ("x,y\n", "no rows"),
+        ("", "no header"),
+    ],
+)
+def test_doubtful_files_get_a_message(tmp_path, content, message):
+    with pytest.raises(hs.InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_named_columns_encoding_and_leading_zeros(tmp_path):
+    text = "a,b,kind,slide,Area µm²/cell\n1,2,01,007,3\n3,4,1,7,5\n".encode("cp1252")
+    adata = read(
+        tmp_path, text, coordinate_keys=["b", "a"], cell_type_key="kind", library_key="slide", encoding="cp1252"
+    )
+    assert adata.obsm["spatial"].tolist() == [[2, 1], [4, 3]]
+    assert (list(adata.obs["cell_type"]), list(adata.obs["sample"])) == (["01", "1"], ["007", "7"])
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert list(ad.read_h5ad(tmp_path / "a.h5ad").obs.iloc[:, -1]) == [3, 5]
+
+
+def test_parquet_with_fractions(tmp_path):
+    table = pd.DataFrame({"x_centroid": [1.0, 2], "y_centroid": [3.0, 4], "frac_T/NK": [0.2, 1], "frac_B": [0.8, 0]})
+    table.to_parquet(tmp_path / "spots.parquet")
+    adata = hs.io.read_cells(tmp_path / "spots.parquet")
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert ad.read_h5ad(tmp_path / "a.h5ad").obsm["proportions"].to_dict("list") == {"T∕NK": [0.2, 1], "B": [0.8, 0]}
+
+
+def test_types_are_joined_by_id_and_field_of_view(tmp_path):
+    cells = "fov,cell_ID,x,y\n1,1,0,0\n1,2,1,1\n2,1,2,2\n"
+    (types := tmp_path / "types.csv").write_text("cell_id;FOV;my label\n1;2;T\n1;1;B\n")
+    assert list(read(tmp_path, cells, cell_types=types).obs["cell_type"].cat.codes) == [0, -1, 1]
+    types.write_text("cell_id,cluster\n1,T\n2,B\n")
+    with pytest.raises(hs.InputError, match="repeats"):
+        read(tmp_path, cells, cell_types=types)
+    with pytest.raises(hs.InputError, match="No cell ID"):
+        read(tmp_path, "cell_id,x,y\na,0,0\n", cell_types=types)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "first", "cell_type"),
+    [
+        ("cosmx_metadata_file.csv", [25423.778, 162475.667], None),
+        ("inform_cell_seg_data.txt", [268, 6], "B"),
+        ("inform_decimal_comma_cell_seg_data.txt", [268, 6], "B"),
+        ("merscope_cell_metadata.csv", [12501.306, 10052.779], None),
+        ("qupath_abba_detections.tsv", [11.523, 4.2724, 4.2767], "Cells: marker-"),
+        ("steinbock_regionprops.csv", [50.948, 8.517], None),
+        ("xenium_cells.csv.gz", [1898.815, 2540.963], None),
+    ],
+)
+def test_exports(name, first, cell_type, tmp_path):
+    adata = hs.io.read_cells(DATA / "exports" / name)
+    np.testing.assert_allclose(adata.obsm["spatial"][0], first, atol=1e-3)
+    assert adata.obs.iloc[0].get("cell_type") == cell_type
+    adata.write_h5ad(tmp_path / "a.h5ad")
+
+
+@needs_data
+def test_halo_boxes_and_rctd_weights():
+    boxes = pd.read_csv(path := DATA / "exports" / "halo_objects.csv.gz")
+    np.testing.assert_allclose(hs.io.read_cells(path).obsm["spatial"][:, 1], (boxes["YMin"] + boxes["YMax"]) / 2)
+    weights = pd.read_csv(path := DATA / "exports" / "rctd_weights.csv", index_col=0)
+    fractions = hs.io.read_cells(DATA / "exports" / "rctd_bead_locations.csv", proportions=path).obsm["proportions"]
+    assert len(fractions) == 100
+    np.testing.assert_allclose(fractions.dropna().sort_index(), weights.sort_index())
+
+
+def test_authors_folder(tmp_path):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "s_Coordinates.txt").write_text("1\t2\n3\t4\n")
+    (raw / "s_CellTypeLabel.txt").write_text("\ufeffT cell\r\nNone\r\n\r\n", encoding="utf-8")
+    adata = hs.io.read_cytocommunity(tmp_path)
+    assert (adata.obsm["spatial"].tolist(), list(adata.obs["cell_type"])) == ([[1, 2], [3, 4]], ["T cell", "None"])
+    (raw / "s_CellTypeLabel.txt").write_text("T cell\n")
+    with pytest.raises(hs.InputError, match="1 rows"):
+        hs.io.read_cytocommunity(tmp_path)
+
+
+@needs_data
+@pytest.mark.parametrize("name", ["spleen", "hypothalamus", "tnbc", "visium_breast"])
+def test_published_data_sets(name, monkeypatch, tmp_path):
+    for file in (DATA / "upstream").iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    monkeypatch.setenv("HRCHY_SC_DATA", str(tmp_path))
+    adata, expected = getattr(hs.datasets, name)(), real(name)
+    np.testing.assert_allclose(np.sort(adata.obsm["spatial"], axis=0), np.sort(expected.obsm["spatial"], axis=0))
+    if name == "visium_breast":
+        np.testing.assert_allclose(adata.obsm["proportions"], expected.obs.filter(like="frac_"))
+    else:
+        assert adata.obs["cell_type"].value_counts().to_dict() == expected.obs["cell_type"].value_counts().to_dict()
+    if name == "tnbc":
+        assert adata.obs.query("patient_class == 'compartmentalized'")["sample"].nunique() == 15
+
+
+def test_simulation_has_the_sizes_asked_for():
+    adata = hs.datasets.simulate(n_cells=2000, n_samples=2, sizes=[[60, 29, 1], [6, 4]])
+    assert list(adata.obs["truth_CN"].value_counts(sort=False)) == [2400, 1160, 40, 240, 160]
+    assert list(adata.obs["truth_TC"].value_counts(sort=False)) == [3600, 400]
