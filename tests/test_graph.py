@@ -56,6 +56,14 @@ def test_overlapping_samples_need_a_decision(key):
     assert graph(adata, library_key=False)[:400, 400:].nnz > 0
 
 
+def test_images_that_overlap_within_a_sample_are_refused():
+    adata = small(n_cells=300, n_samples=4)
+    adata.obs["ROI ID"], adata.obs["patient"] = np.divmod(adata.obs["sample"].cat.codes.to_numpy(), 2)
+    del adata.obs["sample"]
+    with refused(adata, "'ROI ID'.* within 'patient'"):
+        hs.pp.build_graph(adata, library_key="patient")
+
+
 def test_stitched_fields_of_view_are_one_tissue():
     adata = small()
     expected = graph(adata)

@@ -69,7 +69,7 @@ def clinical():
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"arm": np.tile(["x", "y"], 20), "age": rng.normal(0, 1, 40)})
     time = np.ceil(rng.exponential(np.where(table["arm"] == "y", 4, 9)))
-    return table.assign(time=time, event=rng.random(40) < 0.7)
+    return table.assign(time=time, event=rng.random(40) < 0.7).rename_axis("image")
 
 
 OUTCOME = {"time_key": "time", "event_key": "event"}
@@ -134,6 +134,28 @@ def test_bad_clinical_data_is_refused(clinical):
     adata.obs[["time", "event"]] = np.column_stack([np.arange(adata.n_obs), np.ones(adata.n_obs)])
     with refused(adata, "differs among the cells"):
         hs.tl.survival(adata, **OUTCOME)
+
+
+def test_clinical_rows_are_never_matched_by_position(clinical):
+    with refused(adata := patients(40), "row numbers"):
+        hs.tl.survival(adata, clinical=clinical.reset_index(names="PID"), **OUTCOME)
+
+
+def test_numbers_stored_as_categories_are_numbers(clinical):
+    adata, options = patients(40), {"covariates": "age", **OUTCOME}
+    expected = hs.tl.survival(adata, clinical=clinical, **options)
+    pd.testing.assert_frame_equal(hs.tl.survival(adata, clinical=clinical.astype("category"), **options), expected)
+
+
+@pytest.mark.parametrize("column", ["Patient ID", "donor.name", "mouse"])
+def test_patients_are_found_under_their_usual_names(column):
+    adata = patients(12, arm=np.arange(12) // 6, **{column: np.arange(12) // 2})
+    assert set(hs.tl.differential_abundance(adata, condition_key="arm")["n_reference"]) == {3}
+
+
+def test_one_patient_in_both_conditions_does_not_make_a_paired_design():
+    with refused(adata := patients(12, arm=np.arange(12) % 2, patient=[0, *range(11)]), "most patients in one"):
+        hs.tl.differential_abundance(adata, condition_key="arm")
 
 
 def trial(seed, compartment=0.0, mix=0.0):

@@ -47,6 +47,7 @@ def test_files_as_people_save_them(tmp_path, content, name):
         (CLEAN.replace("3.5", "3.5 um"), "line 3: '3.5 um'"),
         (CLEAN.replace("3.5", ""), "1 rows lack a coordinate, first on line 3"),
         ("x;y\n1.250;800\n2.500;900\n", "thousands"),
+        ("x;y\n" + "850;900\n" * 400 + "1.250;900\n" * 2, "thousands"),
         ("a,b\n1,2\n", "no coordinates"),
         ("x,y,x\n1,2,3\n", "same name"),
         ("x,y\n", "no rows"),
@@ -86,6 +87,40 @@ def test_types_are_joined_by_id_and_field_of_view(tmp_path):
         read(tmp_path, cells, cell_types=types)
     with pytest.raises(hs.InputError, match="No cell ID"):
         read(tmp_path, "cell_id,x,y\na,0,0\n", cell_types=types)
+
+
+@pytest.mark.parametrize(
+    ("second", "options"),
+    [
+        (",leiden\n2,1.10\n1,1.1\n", {}),
+        ('"","x"\n"1","1.1"\n"2","1.10"\n', {}),
+        (",label,score,leiden\n0,1,5,1.1\n1,2,5,1.10\n", {"id_key": "label", "cell_type_key": "leiden"}),
+        ("Image,Object,kind\nother.tiff,1,9\ncells.tiff,1,1.1\ncells.tiff,2,1.10\n", {}),
+    ],
+)
+def test_second_tables_as_people_save_them(tmp_path, second, options):
+    (types := tmp_path / "types.csv").write_text(second)
+    adata = read(tmp_path, "Object,x,y,Phenotype\n1,0,0,old\n2,1,1,old\n", cell_types=types, **options)
+    assert adata.obs[["cell_type", "Phenotype"]].to_numpy().tolist() == [["1.1", "old"], ["1.10", "old"]]
+
+
+def test_joins_use_the_named_samples_and_never_row_numbers(tmp_path):
+    (types := tmp_path / "types.csv").write_text("Slide,id,kind\nb,1,T\na,1,B\n")
+    adata = read(tmp_path, "Slide,id,x,y\na,1,0,0\nb,1,1,1\n", cell_types=types, library_key="Slide")
+    assert list(adata.obs["cell_type"]) == ["B", "T"]
+    types.write_text(",label,cell_type\n0,1,T\n1,2,B\n")
+    with pytest.raises(hs.InputError, match="counts its rows"):
+        read(tmp_path, "Object,x,y\n1,0,0\n2,1,1\n", cell_types=types)
+    (tmp_path / "more.csv").write_text("Object,x,y\n1,0,0\n2,1,1\n")
+    with pytest.raises(hs.InputError, match="several files"):
+        hs.batch.run(
+            [tmp_path / "cells.csv", tmp_path / "more.csv"], tmp_path / "out", read_options={"cell_types": types}
+        )
+
+
+def test_quality_measures_are_not_taken_for_fractions(tmp_path):
+    adata = read(tmp_path, "x,y,cell_type,frac_mito,frac_ribo\n0,0,T,0.1,0.2\n1,1,B,0.05,0.3\n")
+    assert (list(adata.obsm), list(adata.obs["frac_mito"])) == (["spatial"], [0.1, 0.05])
 
 
 @needs_data

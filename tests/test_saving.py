@@ -67,10 +67,10 @@ def test_a_later_format_is_refused(fitted):
         hs.get.tree(fitted)
 
 
-def test_a_table_tool_leaves_views_and_other_slots_alone(fitted):
-    view = fitted[:700]
-    assert hs.tl.enrichment(view)["n_cells"].sum() == 700
-    assert view.is_view
+def test_a_view_gets_its_own_table_and_other_slots_are_left_alone(fitted):
+    hs.tl.enrichment(fitted)
+    hs.tl.enrichment(view := fitted[:700])
+    assert [data.uns["CN_enrichment"]["n_cells"].sum() for data in (view, fitted)] == [700, 1500]
     fitted.obs["border_distance"] = 1.0
     with refused(fitted, "would be lost"):
         hs.tl.border_distance(fitted, "TC1")

@@ -50,8 +50,8 @@ class Graph:
     def build(cls, data: Data, adata: AnnData, spatial_key: str, library_key: LibraryKey, recipe: Recipe) -> Self:
         """Build our graph, without storing it."""
         layout = Layout.read(data, adata, spatial_key, library_key or None)
-        if library_key is None:
-            refuse_overlap(adata, layout.xy)
+        if library_key is not False:
+            refuse_overlap(adata, layout)
         check_edges(adata.n_obs, min(recipe.n_neighs, int(np.bincount(layout.codes).max())))
         from .builder import UndirectedKNN
 
@@ -93,7 +93,7 @@ class Graph:
                 )
             layout = Layout.read(data, adata, spatial_key, library_key or None)
             if library_key is None:
-                refuse_overlap(adata, layout.xy)
+                refuse_overlap(adata, layout)
             check_foreign(adata, adjacency, layout, params)
             return cls(layout, adjacency, None)
         return cls.build(data, adata, spatial_key, library_key, recipe or Recipe())

@@ -1,6 +1,5 @@
 """Where the cells are, and in which sample."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -16,7 +15,7 @@ from hrchy_sc._messages import InputError, listing
 
 from .container import Data
 from .elements import element_centroids, region_key
-from .names import as_labels, complete_labels
+from .names import as_labels, complete_labels, is_called
 
 LibraryKey = str | Literal[False] | None
 """A column of `obs`; None to take the graph's; False for one tissue, whatever the columns suggest."""
@@ -24,11 +23,8 @@ LibraryKey = str | Literal[False] | None
 WHOLE = "all"
 """The name of the only sample, where there is no library key."""
 
-_SAMPLE_COLUMN = re.compile(
-    r"(sample|library|image|img|roi|fov|slide|section|slice|core|batch|patient|donor|mouse|region|orig.?ident)"
-    r"[ _.]?(id|name|key|number|nb|no|location)?",
-    re.IGNORECASE,
-)
+PATIENTS = "patient|donor|subject|participant|caseid|mouse|animal|pid"
+_SAMPLES = f"sample|library|image|img|roi|fov|slide|section|slice|core|batch|region|origident|{PATIENTS}"
 
 
 @dataclass(frozen=True)
@@ -97,16 +93,18 @@ def as_numbers(values: object, name: str) -> np.ndarray:
 
 def sample_columns(adata: AnnData) -> dict[str, np.ndarray]:
     """Return the codes of the columns that look as if they named several samples, finest first."""
-    keys = [key for key in adata.obs if _SAMPLE_COLUMN.fullmatch(str(key)) or key == region_key(adata)]
+    keys = [key for key in adata.obs if is_called(key, _SAMPLES) or key == region_key(adata)]
     codes = {key: as_labels(adata.obs[key]).codes.astype(np.int32) + 1 for key in keys}
     several = {key: of_key for key, of_key in codes.items() if 1 < len(np.unique(of_key)) <= adata.n_obs / 2}
     return dict(sorted(several.items(), key=lambda item: -item[1].max()))
 
 
-def refuse_overlap(adata: AnnData, xy: np.ndarray) -> None:
+def refuse_overlap(adata: AnnData, layout: Layout) -> None:
     """Refuse to treat as one tissue what a column marks as samples that lie on top of each other."""
-    if not (columns := sample_columns(adata)):
+    first = np.unique(layout.codes, return_index=True)[1][layout.codes]
+    if not (columns := {key: codes for key, codes in sample_columns(adata).items() if (codes != codes[first]).any()}):
         return
+    xy = np.column_stack([layout.xy, layout.codes * 2 * np.ptp(layout.xy)])  # which keeps the samples apart
     probes = probe_rows(len(xy), 50_000)
     pair = KDTree(xy, balanced_tree=False).query(xy[probes], 2)[1]
     nearest = np.where(pair[:, 0] == probes, pair[:, 1], pair[:, 0])
@@ -117,7 +115,12 @@ def refuse_overlap(adata: AnnData, xy: np.ndarray) -> None:
             np.average(stranger["mean"], weights=stranger["size"]) > 0.15
             or ((stranger["mean"] > 0.3) & (stranger["size"] >= 50)).any()
         ):
+            fix = (
+                f"Pass `library_key={key!r}` to keep them apart, or `library_key=False` if they are one tissue."
+                if layout.library_key is None
+                else f"They do so within {layout.library_key!r}. Give `library_key=` a column with a name for each "
+                f"image, or rename {key!r} if it marks no samples."
+            )
             raise InputError(
-                f"The groups in `obs[{key!r}]` overlap in space, so they look like separate samples. Pass "
-                f"`library_key={key!r}` to keep them apart, or `library_key=False` if they are one tissue."
+                f"The groups in `obs[{key!r}]` overlap in space, so they look like separate samples. {fix}"
             )

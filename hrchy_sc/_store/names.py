@@ -1,5 +1,8 @@
 """Users' labels as text, and in the few places where they have to be column names."""
 
+import re
+import unicodedata
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -18,6 +21,16 @@ def as_column(label: str) -> str:
 def from_column(column: object) -> str:
     """Undo `as_column`."""
     return str(column).replace(_DIVISION_SLASH, "/")
+
+
+def simplified(name: object) -> str:
+    """Reduce a column's name to lower-case letters and digits."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower().replace("μ", "u"))
+
+
+def is_called(name: object, stems: str) -> bool:
+    """Say whether a column's name is one of these words, in any spelling such as "Patient ID" or "patient.no"."""
+    return bool(re.fullmatch(f"({stems})(id|name|key|number|nb|no|nr|location)?", simplified(name)))
 
 
 def as_text(value: object) -> str:

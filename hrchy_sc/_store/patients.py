@@ -7,7 +7,8 @@ import pandas as pd
 
 from hrchy_sc._messages import InputError, listing, logger
 
-from .names import as_labels, as_text, complete_labels
+from .layout import PATIENTS
+from .names import as_labels, as_text, complete_labels, is_called
 from .result import Result
 
 
@@ -19,11 +20,13 @@ def patient_column(result: Result, patient_key: str | None) -> str:
         raise InputError("The fit had no samples, so the patients are unknown. Pass `patient_key=`.")
     samples, obs = result.samples(), result.adata.obs
     for key in obs:
-        if str(key).lower().replace("_", "").removesuffix("id") in {"patient", "donor", "subject"}:
+        if is_called(key, PATIENTS):
             pairs = pd.DataFrame({"sample": samples.codes, "patient": as_labels(obs[key]).codes}).drop_duplicates()
             if pairs["sample"].is_unique and not pairs["patient"].is_unique:
                 logger.info(f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides.")
                 return key
+    if not is_called(library_key, PATIENTS):
+        logger.info(f"Each {library_key!r} counts as a patient. If patients have several, pass `patient_key=`.")
     return library_key
 
 
@@ -40,10 +43,12 @@ def clinical_values(
     patient_key: str,
     clinical: pd.DataFrame | None,
     units: np.ndarray,
+    numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Return a row for each unit (a patient's cells, or some of them), with numbers as floats and text as categories.
 
     A column comes from `clinical` if it is there, and otherwise from `obs`, where it must be the same within a unit.
+    Categories of numbers stay categories, unless they are among `numbers` or most units have their own.
     """
     obs, first = result.adata.obs, np.unique(units, return_index=True)[1]
     patients = pd.Index([as_text(name) for name in obs[patient_key].iloc[first]])
@@ -63,12 +68,19 @@ def clinical_values(
         else:
             where = "`obs`" if table is None else f"`obs` or of `clinical` ({listing(table, 20)})"
             raise InputError(f"{key!r} is not a column of {where}.")
+        if key in numbers or values.nunique() > max(len(values) / 2, 5):
+            values = values.astype(object)
         numeric = pd.api.types.is_numeric_dtype(values.dropna().infer_objects())
         columns[key] = values.to_numpy(float, na_value=np.nan) if numeric else as_labels(values)
     return pd.DataFrame(columns, index=patients)
 
 
 def _by_patient(clinical: pd.DataFrame, patient_key: str, patients: pd.Index) -> pd.DataFrame:
+    if patient_key not in clinical and clinical.index.name is None and pd.api.types.is_integer_dtype(clinical.index):
+        raise InputError(
+            f"`clinical` has no column {patient_key!r}, and its index looks like row numbers. Say which of "
+            f"{listing(clinical)} names the patients, with `clinical.set_index(...)`."
+        )
     names = pd.Index([as_text(name) for name in clinical.get(patient_key, clinical.index)])
     table = clinical.set_axis(names)[names.isin(patients)]
     if table.empty:

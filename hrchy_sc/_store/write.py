@@ -122,8 +122,8 @@ def check_derived(result: Result, attribute: str, name: str) -> None:
 
 
 def keep_table(result: Result, name: str, value: Any, copy: bool, obs: Mapping[str, Any] | None = None) -> None:
-    """Store a tool's table for its plot, and any columns. A view is left alone unless there are columns to add."""
-    if copy or (result.adata.is_view and not obs):
+    """Store a tool's table for its plot, and any columns."""
+    if copy:
         return
     require_writable(result.adata, copy=False)
     check_derived(result, "uns", name)
@@ -158,5 +158,6 @@ def _drop(adata: AnnData, slots: Sequence[str]) -> None:
 def check_stability_key(adata: AnnData, name: str, copy: bool) -> None:
     """Refuse to put `select_k`'s table, which comes before any result and outlasts it, in place of something else."""
     check_key(name, "key_added")
+    require_writable(adata, copy)
     if not copy and name in adata.uns and "fmi" not in getattr(adata.uns[name], "columns", ()):
         raise InputError(f"`uns[{name!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")

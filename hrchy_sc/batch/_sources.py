@@ -16,7 +16,8 @@ from hrchy_sc._store.container import Data, read_slots, table_of
 from hrchy_sc._store.graph import Recipe
 from hrchy_sc._store.inputs import Inputs
 from hrchy_sc._store.layout import LibraryKey
-from hrchy_sc.io._read_cells import stem
+from hrchy_sc.io._second_table import SecondTable
+from hrchy_sc.io._table import stem
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -90,8 +91,20 @@ def sources_of(files: Files, keys: Keys) -> list[Source]:
         raise InputError(f"No such file: {listing(missing)}.")
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Give at least one file, and each file once.")
+    if len(paths) > 1:
+        _check_shared_tables(keys)
     for depth in range(max(len(path.parts) for path in paths)):
         names = ["_".join([*path.parts[1:-1][len(path.parts[1:-1]) - depth :], stem(path)]) for path in paths]
         if len({name.casefold() for name in names}) == len(names):
             return [Source(path, name, keys) for path, name in zip(paths, names, strict=True)]
     raise InputError("Two files differ only in their endings, so their outputs would have the same name. Rename one.")
+
+
+def _check_shared_tables(keys: Keys) -> None:
+    """Refuse a second table that would give the cells of every file the types of one."""
+    options = {name: value for name, value in keys.read_options.items() if name in {"id_key", "encoding", "decimal"}}
+    for path in map(keys.read_options.get, ("cell_types", "proportions")):
+        if isinstance(path, str | os.PathLike):
+            second = SecondTable(Path(path), keys.cell_type_key, keys.library_key or None, **options)
+            if not second.has_several_samples():
+                raise InputError(f"To serve several files, {Path(path).name} needs a column that names their samples.")

@@ -1,10 +1,10 @@
 """What instruments and their software call the columns of a cell table."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._store.names import simplified
 
 # "{}" is the axis. Coordinates on the slide come before those within a field of view.
 _AXES = (
@@ -36,11 +36,6 @@ TYPES = ("celltype", "celltypes", "phenotype", "classification", "firsttype", "a
 SAMPLES = ("sample", "sampleid", "samplename", "libraryid", "image", "imageid", "imagenumber", "imagelocation", "roi")
 IDS = ("cellid", "objectid", "entityid", "barcode", "barcodes", "cell", "object", "objectnumber", "id", "unnamed0")
 FRACTION_PREFIX = re.compile(r"(frac|fraction|prop|proportion)[_ .]", re.IGNORECASE)
-
-
-def simplified(name: object) -> str:
-    """Reduce a header to lower-case letters and digits."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower().replace("μ", "u"))
 
 
 def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None) -> str | None:

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._messages import InputError, listing, logger
+from hrchy_sc._messages import InputError, listing
 from hrchy_sc._store.build import from_table
+from hrchy_sc._store.names import simplified
 
 from ._columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_axes
-from ._table import Table, read_table
+from ._second_table import SecondTable
+from ._table import Table, read_table, stem
 
 
 def read_cells(
@@ -41,7 +42,7 @@ def read_cells(
         A second table with the cell types, joined by cell ID, and by sample and field of view if both have them.
     proportions
         For spots: a second table with a column for each cell type, or a list of such columns in the first. Columns
-        that start with `frac_` or `prop_` are found without it.
+        that start with `frac_` or `prop_` are found without it; beside a column of types, only if they sum to 1.
     coordinate_keys, cell_type_key, library_key, id_key
         The columns with the 2 or 3 coordinates, the types, the samples and the IDs, if they have other names.
     decimal
@@ -60,13 +61,18 @@ def read_cells(
     >>> list(hs.io.read_cells("cells.csv").obs["cell_type"])
     ['B', 'T']
     """
-    own_type_key = cell_type_key if cell_types is None else None
+    joined = cell_types is not None or isinstance(proportions, str | os.PathLike)
 
     def axes_of(header: Sequence[str]) -> list[list[str]]:
         return [[str(find(header, (), key))] for key in coordinate_keys] if coordinate_keys else find_axes(header)
 
     def labels_of(header: Sequence[str]) -> dict[str, str]:
-        wanted = {"cell_type": (TYPES, own_type_key), "sample": (SAMPLES, library_key), "cell_id": (IDS, id_key)}
+        wanted: dict[str, tuple[Sequence[str], str | None]] = (
+            {"cell_type": (TYPES, cell_type_key)} if cell_types is None else {}
+        )
+        # In a join, `id_key` may name the column of only one of the tables.
+        ids = ((simplified(id_key), *IDS), None) if joined and id_key else (IDS, id_key)
+        wanted |= {"sample": (SAMPLES, library_key), "cell_id": ids}
         found = {role: find(header, usual, given) for role, (usual, given) in wanted.items()}
         return {role: name for role, name in found.items() if name is not None}
 
@@ -82,36 +88,27 @@ def read_cells(
     if "sample" in obs and obs["sample"].isna().all():
         del obs["sample"]
 
-    fractions = None
+    fractions, joining = None, (library_key, id_key, encoding, decimal)
     if cell_types is not None:
-        second, rows, keys = _joined(obs, Path(cell_types), id_key, encoding, decimal)
-        rest = second.frame.columns.drop(keys)
-        name = rest[0] if len(rest) == 1 and cell_type_key is None else find(rest, TYPES, cell_type_key)
-        if name is None:
-            raise InputError(f"Name the column of cell types in {second.path.name}, among {listing(rest, 20)}.")
-        obs["cell_type"] = np.array([*second.text(name), None], object)[rows]
+        types = SecondTable(Path(cell_types), cell_type_key, *joining).types(Table(path, obs))
+        obs = obs.rename(columns={"cell_type": "cell_type_in_file"}).assign(cell_type=types)
     if isinstance(proportions, str | os.PathLike):
-        second, rows, keys = _joined(obs, Path(proportions), id_key, encoding, decimal)
-        rest = second.frame.columns.drop([*keys, "Unnamed: 0", *chain(*find_axes(second.frame))], errors="ignore")
-        fractions = pd.DataFrame({name: np.append(second.numbers(name), np.nan)[rows] for name in rest})
+        fractions = SecondTable(Path(proportions), None, *joining).fractions(Table(path, obs))
     elif proportions is not None:
         fractions = pd.DataFrame(
             {name: table.numbers(name) for name in (str(find(obs, (), key)) for key in proportions)}
         )
         obs = obs.drop(columns=list(fractions))
     elif len(prefixed := list(filter(FRACTION_PREFIX.match, obs))) > 1:
-        fractions = pd.DataFrame({FRACTION_PREFIX.sub("", name, 1): table.numbers(name) for name in prefixed})
-        obs = obs.drop(columns=prefixed)
+        parts = pd.DataFrame({FRACTION_PREFIX.sub("", name, 1): table.numbers(name) for name in prefixed})
+        # Beside cell types, columns such as `frac_mito` are measurements, which do not add up to a whole.
+        if "cell_type" not in obs or parts.sum(axis=1).between(0.95, 1.05).mean() > 0.5:
+            fractions, obs = parts, obs.drop(columns=prefixed)
 
     if "sample" not in obs:
         obs.insert(0, "sample", stem(path))
     ids = obs.pop("cell_id") if "cell_id" in obs and obs["cell_id"].notna().all() and obs["cell_id"].is_unique else None
     return from_table(obs, xy, fractions, ids)
-
-
-def stem(path: Path) -> str:
-    """Return a file's name without its format and its compression."""
-    return Path(path.stem).stem if path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip"} else path.stem
 
 
 def _coordinates(table: Table, axes: list[list[str]]) -> np.ndarray:
@@ -128,40 +125,3 @@ def _coordinates(table: Table, axes: list[list[str]]) -> np.ndarray:
             f"{table.path.name}: {len(lines):,} rows lack a coordinate, first on line {lines[0]}. Remove them."
         )
     return xy
-
-
-def _joined(
-    obs: pd.DataFrame, path: Path, id_key: str | None, encoding: str, decimal: str | None
-) -> tuple[Table, np.ndarray, list[str]]:
-    """Read a second table. Return it, its row for each cell (-1 for none), and the columns that it was joined by."""
-
-    def keys_of(header: Sequence[str]) -> dict[str, str]:
-        usual = {"cell_id": IDS, "sample": SAMPLES, str(find(obs, ["fov"])): ["fov"]}
-        found = {role: find(header, names) for role, names in usual.items() if role in obs}
-        found |= {"cell_id": id_key} if id_key in header else {}
-        return {role: name for role, name in found.items() if name is not None}
-
-    def roles(header: Sequence[str]) -> tuple[list[str], list[str]]:
-        return [*keys_of(header).values(), *filter(None, [find(header, TYPES)])], []
-
-    second = read_table(path, roles, encoding, decimal)
-    if "cell_id" not in (keys := keys_of(list(second.frame))):
-        raise InputError(f"To join {path.name}, both tables need a column of cell IDs. Name it with `id_key`.")
-    first = Table(path, obs)
-    mine = pd.MultiIndex.from_arrays([first.text(role) for role in keys])
-    theirs = pd.MultiIndex.from_arrays([second.text(name) for name in keys.values()])
-    for index, where in ((theirs, path.name), (mine, "the table of cells")):
-        if not index.is_unique:
-            raise InputError(
-                f"{index.duplicated().sum():,} IDs in {where} are repeats, so the tables cannot be joined. If IDs "
-                "start again in each sample or field of view, both tables need that column."
-            )
-    rows = theirs.get_indexer(mine)
-    if (rows < 0).all():
-        raise InputError(
-            f"No cell ID in {path.name} ({listing(theirs.get_level_values(0), 3)}) matches one of the cells' "
-            f"({listing(mine.get_level_values(0), 3)})."
-        )
-    if absent := int((rows < 0).sum()):
-        logger.info(f"{absent:,} of {len(rows):,} cells are not in {path.name}, so they have no type.")
-    return second, rows, list(keys.values())

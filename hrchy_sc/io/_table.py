@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from hrchy_sc._store.names import as_text
 
 # "None" and "null" are not here, because they can be the name of a cell type.
 MISSING = ["", "NA", "#N/A", "N/A", "NaN", "nan"]
+
+ROW_NAMES = "Unnamed: 0"
 
 _HEAD = 300
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -46,6 +49,11 @@ class Table:
         return names.mask(names.isin(MISSING)).iloc[codes].set_axis(self.frame.index)
 
 
+def stem(path: Path) -> str:
+    """Return a file's name without its format and its compression."""
+    return Path(path.stem).stem if path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip"} else path.stem
+
+
 def read_table(
     path: Path,
     roles: Callable[[Sequence[str]], tuple[list[str], list[str]]],
@@ -59,7 +67,7 @@ def read_table(
         if path.suffix.lower() in {".parquet", ".pq"}:
             frame = pd.read_parquet(path)
             frame = frame.reset_index(drop=frame.index.name is None and frame.index.dtype.kind == "i")
-            frame = frame.rename(columns={"index": "Unnamed: 0"})
+            frame = frame.rename(columns={"index": ROW_NAMES})
             frame.index += 1
         else:
             frame = _read_text(path, roles, encoding, decimal)
@@ -87,7 +95,7 @@ def _read_text(
     lines = [
         (i, sep, next(csv.reader([line], delimiter=sep), [])) for i, line in enumerate(head[:30]) for sep in "\t;,|"
     ]
-    lines = [(i, sep, [name.strip() for name in names]) for i, sep, names in lines if len(names) > 1]
+    lines = [(i, sep, _header(names)) for i, sep, names in lines if len(names) > 1]
     if not lines:
         raise InputError(f"{path.name} has no header with columns separated by commas, semicolons or tabs.")
     skip, sep, header = max(lines, key=lambda line: (_names_roles(roles, line[2]), sum(map(bool, line[2])) > 1))
@@ -99,18 +107,17 @@ def _read_text(
     rows = [row for row in csv.reader(head[skip + 1 :], delimiter=sep) if any(field.strip() for field in row)]
     # R's `write.table` gives the row names no header; some programs end each row with a separator.
     if rows and all(len(row) == len(header) + 1 for row in rows[:-1] or rows):
-        header = ["Unnamed: 0", *header] if any(row[-1].strip() for row in rows) else [*header, "Unnamed: end"]
+        header = [ROW_NAMES, *header] if any(row[-1].strip() for row in rows) else [*header, "Unnamed: end"]
     if rows and len(rows[0]) > len(header):
         raise InputError(f"{path.name} has more fields in its first row than in its header. Is a separator unquoted?")
     fields = {name: [row[i].strip() for row in rows if i < len(row)] for i, name in enumerate(header)}
-    frame = pd.read_csv(
+    read = partial(
+        pd.read_csv,
         path,
         sep=sep,
         skiprows=skip + 1,
         header=None,
         names=[name if name not in header[:i] else f"{name}.{i}" for i, name in enumerate(header)],
-        dtype=dict.fromkeys([*text, "Unnamed: 0"], str),
-        decimal=decimal or _decimal_mark(path, fields, text, axes),
         encoding=encoding,
         keep_default_na=False,
         na_values=MISSING,
@@ -118,8 +125,20 @@ def _read_text(
         skip_blank_lines=False,
         low_memory=False,
     )
+    coordinates = [value for name in axes for value in fields[name] if value not in MISSING]
+    if axes and not decimal and all(map(_GROUPED.fullmatch, _marked(coordinates))):  # the first rows do not tell
+        coordinates = read(usecols=axes, dtype=str).melt()["value"].dropna().tolist()
+    others = [value for name, values in fields.items() if name not in text for value in values]
+    frame = read(
+        dtype=dict.fromkeys([*text, ROW_NAMES], str), decimal=decimal or _decimal_mark(path, coordinates, others)
+    )
     frame.index += skip + 2
     return frame
+
+
+def _header(fields: list[str]) -> list[str]:
+    """Trim the names. pandas and R leave that of the row names empty."""
+    return [fields[0].strip() or ROW_NAMES, *(name.strip() for name in fields[1:])]
 
 
 def _names_roles(roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], names: list[str]) -> tuple[bool, bool]:
@@ -130,13 +149,15 @@ def _names_roles(roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], 
     return bool(axes), bool(text)
 
 
-def _decimal_mark(path: Path, fields: dict[str, list[str]], text: list[str], axes: list[str]) -> str:
-    coordinates = [value for name in axes for value in fields[name] if value not in MISSING]
-    marked = [value for value in coordinates if "," in value or "." in value]
+def _marked(values: list[str]) -> list[str]:
+    return [value for value in values if "," in value or "." in value]
+
+
+def _decimal_mark(path: Path, coordinates: list[str], others: list[str]) -> str:
+    marked = _marked(coordinates)
     if 1 < len(marked) < len(coordinates) and all(map(_GROUPED.fullmatch, marked)):
         raise InputError(
             f"{path.name}: the mark in coordinates such as {marked[0]!r} may be a decimal mark or a thousands "
             "separator. Save the file without thousands separators, or give the `decimal` mark."
         )
-    others = marked or [value for name, values in fields.items() if name not in text for value in values]
-    return "," if any(map(_DECIMAL_COMMA.fullmatch, others)) else "."
+    return "," if any(map(_DECIMAL_COMMA.fullmatch, (marked or others)[:10_000])) else "."

@@ -47,8 +47,8 @@ def differential_abundance(
     covariates
         Columns to adjust for. Numbers enter as numbers, anything else as categories.
     paired
-        Compare within patients. By default this is done if any patient is seen in several conditions, and patients
-        seen in only one are then left out.
+        Compare within patients. By default this is done if most patients are seen in several conditions, and the
+        others are then left out.
     clinical, patient_key
         As in :func:`~hrchy_sc.tl.survival`.
     level
@@ -86,11 +86,17 @@ def differential_abundance(
     values = clinical_values(result, [condition_key, *covariates], patient_key, clinical, units)
     kept = complete_rows(values)
     repeated = values.index.isin(values.index[kept][values.index[kept].duplicated()])
+    several = listing(values.index[repeated].unique(), 3)
     if paired is not None and paired != repeated.any():
         raise InputError(
             "`paired=True` needs patients that are seen in several conditions. Name them with `patient_key=`."
             if paired
-            else f"{listing(values.index[repeated].unique(), 3)} occur in several conditions: the design is paired."
+            else f"{several} occur in several conditions. Keep one condition of each, or pass `paired=True`."
+        )
+    if paired is None and 0 < values.index[repeated].nunique() < (kept & ~repeated).sum():
+        raise InputError(
+            f"{several} occur in several conditions, and most patients in one. Keep one condition of each patient, or "
+            "pass `paired=True` to compare only those that have several."
         )
     if paired := bool(repeated.any()):
         kept &= complete_rows(pd.DataFrame({"a second condition": np.where(repeated | ~kept, 1, np.nan)}))

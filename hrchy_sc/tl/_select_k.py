@@ -13,7 +13,7 @@ from hrchy_sc._geometry.neighbors import rows_by_group
 from hrchy_sc._messages import InputError, logger, progress_bar
 from hrchy_sc._model.stability import one_run
 from hrchy_sc._stats.scores import pair_agreement
-from hrchy_sc._store.container import Data, table_of
+from hrchy_sc._store.container import Data, table_of, target
 from hrchy_sc._store.inputs import Inputs
 from hrchy_sc._store.layout import LibraryKey
 from hrchy_sc._store.limits import MAX_FITS, MAX_STRUCTURES
@@ -115,8 +115,8 @@ def select_k(
     ranked.insert(2, "rank", np.arange(len(ranked)) + 1)
     leaders = [f"{row['n_cn']} CNs in {row['n_tc']} TCs ({row[score]:.3f})" for _, row in ranked.head(3).iterrows()]
     logger.info(f"Best by {score}: {'; then '.join(leaders)}.")
-    if not copy and not table.is_view:
-        table.uns[key_added] = ranked.copy()
+    if not copy:
+        target(table, copy).uns[key_added] = ranked.copy()
     return ranked
 
 

@@ -46,7 +46,7 @@ def stratify(
     min_fraction
         The share of a patient's cells from which a structure counts as present.
     patient_key
-        The column of `obs` that names the patients. By default it is a column called patient, donor or subject, if
+        The column of `obs` that names the patients. By default it is a column called patient, donor or the like, if
         that groups the samples, and otherwise the samples.
     table_key
         The table of a SpatialData.

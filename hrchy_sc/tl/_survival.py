@@ -92,7 +92,7 @@ def survival(
     if len(set(keys)) < len(keys):
         raise InputError(f"Each column can have one role in a model, and one of {listing(keys)} has two.")
     patient_key, patients = read_patients(result, patient_key)
-    values = clinical_values(result, keys, patient_key, clinical, patients.codes)
+    values = clinical_values(result, keys, patient_key, clinical, patients.codes, numbers=[time_key, event_key])
     complete = complete_rows(values)
     values = values[complete]
     time, event = _outcome(values[time_key], values[event_key])
