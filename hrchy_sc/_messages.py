@@ -47,5 +47,5 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 
 
 def progress_bar(total: int, description: str, shown: bool) -> tqdm:
-    """Start a bar that disappears when it is closed."""
-    return tqdm(total=total, desc=description, disable=not shown, leave=False, mininterval=0.25)
+    """Start a bar that disappears when it is closed. `TQDM_DISABLE=1` in the environment hides all of them."""
+    return tqdm(total=total, desc=description, leave=False, mininterval=0.25, **{} if shown else {"disable": True})

@@ -48,6 +48,7 @@ def test_files_as_people_save_them(tmp_path, content, name):
         (CLEAN.replace("3.5", ""), "1 rows lack a coordinate, first on line 3"),
         ("x;y\n1.250;800\n2.500;900\n", "thousands"),
         ("x;y\n" + "850;900\n" * 400 + "1.250;900\n" * 2, "thousands"),
+        (CLEAN + "26,48.75,Total\n", "line 7 is a total"),
         ("a,b\n1,2\n", "no coordinates"),
         ("x,y,x\n1,2,3\n", "same name"),
         ("x,y\n", "no rows"),

@@ -124,4 +124,6 @@ def _coordinates(table: Table, axes: list[list[str]]) -> np.ndarray:
         raise InputError(
             f"{table.path.name}: {len(lines):,} rows lack a coordinate, first on line {lines[0]}. Remove them."
         )
+    if len(xy) > 4 and xy[-1].all() and np.allclose(xy[-1], xy[:-1].sum(axis=0), rtol=1e-6):
+        raise InputError(f"{table.path.name}: line {table.frame.index[-1]} is a total of the rows above. Remove it.")
     return xy

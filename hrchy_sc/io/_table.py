@@ -43,9 +43,9 @@ class Table:
         return values.to_numpy(float, na_value=np.nan)
 
     def text(self, column: str) -> pd.Series:
-        """Return a column as text without spaces around it."""
+        """Return a column as text, with plain spaces and none around it."""
         codes, found = pd.factorize(self.frame[column])
-        names = pd.Series([as_text(value).strip() for value in found] + [""], dtype=object)
+        names = pd.Series([as_text(value).replace("\xa0", " ").strip() for value in found] + [""], dtype=object)
         return names.mask(names.isin(MISSING)).iloc[codes].set_axis(self.frame.index)
 
 

@@ -160,4 +160,7 @@ def _tile(xy: np.ndarray, step: float) -> np.ndarray:
                 if -1 not in region and np.abs(corners).max() < 2 * middle:
                     return 1.04 * corners[np.argsort(np.arctan2(*corners.T))]
     angle = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-    return 0.52 * step * np.column_stack([np.cos(angle), np.sin(angle)])
+    # Dots too small to be seen one by one overlap more, or the white between them would wash their colours out.
+    return (
+        float(np.interp(len(xy), [5000, 50_000], [0.55, 0.8])) * step * np.column_stack([np.cos(angle), np.sin(angle)])
+    )
