@@ -47,6 +47,12 @@ def f1_of(adata, truth, level="CN"):
     return 2 * (inside & found).sum() / (inside.sum() + found.sum())
 
 
+def wrong(adata, level):
+    """Which cells are not of their structure's main true class."""
+    truth = adata.obs[f"truth_{level}"]
+    return truth != truth.groupby(adata.obs[level], observed=True).transform(lambda part: part.mode()[0])
+
+
 def real(tissue, sample=None):
     cells = pd.read_csv(DATA / "tissues" / f"{tissue}.csv.gz")
     cells = cells if sample is None else cells[cells["sample"] == sample]

@@ -150,3 +150,13 @@ def test_profile_of_types_and_genes(fitted):
     adata = AnnData(distance.to_frame("gene"), obs=fitted.obs, obsm=dict(fitted.obsm), uns=fitted.uns)
     x, y = hs.pl.border_distance(adata, genes="gene").lines[1].get_data()
     np.testing.assert_allclose(x, y, atol=(x[1] - x[0]) / 2)
+
+
+def test_panels_of_a_large_cohort_show_each_cell_in_its_place(cohort, monkeypatch):
+    monkeypatch.setattr("hrchy_sc.pl._section._CROWDED", 1)
+    image, cells = hs.pl.hierarchy(cohort, color="CN").axes[0].images[0], cohort[cohort.obs["sample"] == "sample1"]
+    (left, right, bottom, top), (x, y) = image.get_extent(), cells.obsm["spatial"].T
+    pixels = image.get_array()
+    row, column = (top - y) / (top - bottom) * pixels.shape[0], (x - left) / (right - left) * pixels.shape[1]
+    drawn = [to_hex(color / 255) for color in pixels[row.astype(int), column.astype(int)]]
+    assert np.mean(drawn == cohort.uns["CN_colors"][cells.obs["CN"].cat.codes]) > 0.95

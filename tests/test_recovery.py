@@ -3,7 +3,7 @@
 import anndata as ad
 import numpy as np
 import pytest
-from helpers import ari, assert_valid, f1, f1_of, fit, needs_data, real, small
+from helpers import ari, assert_valid, f1, f1_of, fit, needs_data, real, small, wrong
 
 import hrchy_sc as hs
 
@@ -41,10 +41,8 @@ def test_doubt_marks_the_errors():
     adata = hs.datasets.simulate(n_cells=15_000)
     hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
     for level in ("CN", "TC"):
-        truth = adata.obs[f"truth_{level}"]
-        wrong = truth != truth.groupby(adata.obs[level], observed=True).transform(lambda part: part.mode()[0])
-        confidence = adata.obsm[f"{level}_soft"].max(axis=1)
-        assert wrong[confidence <= confidence.quantile(0.1)].sum() >= wrong.sum() / 2 > 0
+        errors, confidence = wrong(adata, level), adata.obsm[f"{level}_soft"].max(axis=1)
+        assert errors[confidence <= confidence.quantile(0.1)].sum() >= errors.sum() / 2 > 0
 
 
 @pytest.mark.parametrize(("n_cn", "n_tc"), [(4, 2), (7, 3), (9, 4)])

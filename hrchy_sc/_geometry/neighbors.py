@@ -63,7 +63,7 @@ def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse
     return directed.maximum(directed.T).T.tocsr()  # transposing a symmetric matrix sorts its indices
 
 
-def probe_rows(n: int, most: int = 5000) -> np.ndarray:
+def probe_rows(n: int, most: int = 1000) -> np.ndarray:
     """Pick a repeatable random subset of rows, enough to estimate a quantile."""
     return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
 

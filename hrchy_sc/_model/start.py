@@ -16,7 +16,7 @@ from .patches import Patches
 
 # A CN holds at least half a neighbourhood, so a detached scrap of tissue gets none of its own.
 _SMALLEST_CELLS = 12
-_OVER_CLUSTERING = (3, 5)
+_OVER_CLUSTERING = (3, 4, 5)
 # In units of the spatial information.
 _LABEL_PRICE = 0.05
 _STAGES = 3

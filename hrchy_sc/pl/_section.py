@@ -7,10 +7,11 @@ from typing import Any, cast
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Affine2DBase, AffineDeltaTransform
+from matplotlib.transforms import Affine2D, AffineDeltaTransform
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from scipy.spatial import KDTree, Voronoi
 from shapely import get_coordinates, get_parts, get_rings
@@ -28,12 +29,18 @@ Crop = tuple[float, float, float, float]
 # A panel of a printed figure resolves about this many dots.
 _DOTS = 160_000
 _MOST_SAMPLES = 400
+# To rasterise a panel, matplotlib fills a canvas the size of the whole figure. Past this many samples that takes
+# minutes, so each panel is drawn on a canvas of its own.
+_CROWDED, _PIXELS = 40, 400
 
 
 class Section:
     """The part of a sample that is in view."""
 
-    def __init__(self, name: str, rows: np.ndarray, xy: np.ndarray, crop: Crop | None, size: float) -> None:
+    def __init__(
+        self, name: str, rows: np.ndarray, xy: np.ndarray, crop: Crop | None, size: float, crowded: bool
+    ) -> None:
+        self._crowded = crowded
         self.name, self._all_rows, self._all_xy = name, rows, xy[rows, :2]
         step = spacing(self._all_xy)
         low, high = self._all_xy.min(axis=0) - step, self._all_xy.max(axis=0) + step
@@ -61,18 +68,28 @@ class Section:
 
     def draw(self, ax: Axes, invert_y: bool, **style: Any) -> PolyCollection:
         """Draw the cells, with a style that has a value for each of `rows`."""
+        scale = _PIXELS / (self.high - self.low).max()
+        place = Affine2D().translate(*-self.low).scale(scale) if self._crowded else cast("Affine2D", ax.transData)
         cells = PolyCollection(
             [self._tile],
             offsets=self.xy,
-            offset_transform=ax.transData,
-            transform=AffineDeltaTransform(cast("Affine2DBase", ax.transData)),
+            offset_transform=place,
+            transform=AffineDeltaTransform(place),
             linewidths=0,
             antialiased=len(self._tile) > 8,  # smoothed edges would show as seams between tiles
             rasterized=True,
             snap=False,
             **style,
         )
-        ax.add_collection(cells, autolim=False)
+        if self._crowded:
+            pixels = np.ceil((self.high - self.low) * scale).astype(int)
+            cells.set(figure=ax.figure, rasterized=False, antialiased=False)
+            cells.draw(renderer := RendererAgg(pixels[0], pixels[1], 72))
+            right, top = self.low + pixels / scale
+            extent = self.low[0], right, self.low[1], top
+            ax.imshow(np.array(renderer.buffer_rgba()), extent=extent, interpolation="none")
+        else:
+            ax.add_collection(cells, autolim=False)
         ax.set(xlim=(self.low[0], self.high[0]), ylim=(self.low[1], self.high[1])[:: -1 if invert_y else 1])
         ax.set(aspect="equal", xticks=[], yticks=[])
         ax.spines[:].set_visible(False)
@@ -129,7 +146,7 @@ def sections(layout: Layout, samples: str | Sequence[str] | None, crop: Crop | N
         raise InputError(f"A figure holds 1 to {_MOST_SAMPLES} samples, not {len(names)}. Choose some with `samples=`.")
     if crop is not None and (np.shape(crop) != (4,) or crop[0] == crop[2] or crop[1] == crop[3]):
         raise InputError(f"`crop` must be (x_min, y_min, x_max, y_max), not {crop!r}.")
-    return [Section(name, rows[name], layout.xy, crop, size) for name in names]
+    return [Section(name, rows[name], layout.xy, crop, size, len(names) > _CROWDED) for name in names]
 
 
 def map_grid(views: Sequence[Section], panels: int, columns: int | None) -> tuple[Figure, list[Axes]]:
