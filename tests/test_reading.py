@@ -24,7 +24,7 @@ def read(tmp_path, content, name="cells.csv", **options):
         (SEMICOLONS, "cells.csv"),
         (CLEAN.replace(",", "\t"), "cells.txt"),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), "cells.csv"),
-        (gzip.compress(CLEAN.encode()), "cells.csv.gz"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "cells.csv.gz"),
         (CLEAN.replace("x,y,cell_type", " X , Y ,Cell Type"), "cells.csv"),
         (CLEAN.replace("\n5", "\n\n,,\n5") + "\n,,\n", "cells.csv"),
         ("Exported 3 March, slide 2\n\n" + CLEAN, "cells.csv"),
