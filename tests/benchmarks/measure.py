@@ -60,5 +60,5 @@ def alone(function, *arguments):
 
 def show(title, table, digits=3):
     table = table.round(digits).reset_index(drop=table.index.names == [None])
-    rows = [table.columns, ["---"] * table.shape[1], *table.astype(object).fillna("").to_numpy()]
+    rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy(object, na_value="")]
     print(f"\n{title}\n", *(f"| {' | '.join(map(str, row))} |" for row in rows), sep="\n", flush=True)
