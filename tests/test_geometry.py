@@ -54,6 +54,12 @@ def test_areas_shapes_and_holes(xy):
     assert adata.obs["CN_component"].notna().mean() > 0.999
 
 
+def test_a_clump_too_small_to_count_leaves_no_hole(xy):
+    tc = np.where(np.linalg.norm(xy - 50, axis=1) < 1.6, "clump", "field")
+    (outline,) = hs.tl.components(labelled(tc, tc, xy)).geometry
+    assert not outline.interiors
+
+
 def test_a_hole_in_the_tissue_has_no_area(xy):
     adata, radius = target(xy)
     follicle = hs.tl.components(adata[radius > 15].copy()).set_index("structure").loc["follicle"]

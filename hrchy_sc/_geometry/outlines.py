@@ -52,6 +52,7 @@ def _islands(xy: np.ndarray, gap: float) -> list[np.ndarray]:
 
 class _Raster:
     def __init__(self, xy: np.ndarray, labels: np.ndarray, pixel: float, step: float, reach: float) -> None:
+        self._cell_area = step**2
         self._blur = 0.5 * step / pixel
         self._pad = int(3 * self._blur) + 2
         self._pixel, self._origin = pixel, xy.min(axis=0) - reach - (self._pad + 1) * pixel
@@ -79,13 +80,20 @@ class _Raster:
                 if len(members) >= max(min_cells, 1):
                     offset, near = _widen(inner, 1)
                     own = np.where(np.isin(parts[near], [0, number]), cover[near], 0)
-                    yield Piece(structure, self._trace(own, corner + offset), rows[members])
+                    yield Piece(structure, self._trace(own, corner + offset, min_cells), rows[members])
 
-    def _trace(self, cover: np.ndarray, corner: np.ndarray) -> shapely.Polygon | shapely.MultiPolygon:
+    def _trace(self, cover: np.ndarray, corner: np.ndarray, min_cells: int) -> shapely.Polygon | shapely.MultiPolygon:
+        """Return the outline, without the holes that are too small to hold a piece."""
         x, y = (self._origin[i] + (corner[i] + np.arange(cover.shape[i])) * self._pixel for i in range(2))
         filled: Any = contourpy.contour_generator(x, y, cover.T, fill_type="OuterOffset").filled(0.5, 2)
         rings = (np.split(outer, offsets[1:-1]) for outer, offsets in zip(*filled, strict=True))
-        polygons = [shapely.Polygon(shell, holes).simplify(0.2 * self._pixel) for shell, *holes in rings]
+        smallest = min_cells * self._cell_area / 2
+        polygons = [
+            shapely.Polygon(shell, [hole for hole in holes if shapely.Polygon(hole).area > smallest]).simplify(
+                0.2 * self._pixel
+            )
+            for shell, *holes in rings
+        ]
         outline = polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
         return outline if outline.is_valid else outline.buffer(0)
 
