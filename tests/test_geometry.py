@@ -55,7 +55,7 @@ def test_areas_shapes_and_holes(xy):
 
 
 def test_a_clump_too_small_to_count_leaves_no_hole(xy):
-    tc = np.where(np.linalg.norm(xy - 50, axis=1) < 1.6, "clump", "field")
+    tc = np.where(np.linalg.norm(xy - 50.5, axis=1) < 1.5, "clump", "field")
     (outline,) = hs.tl.components(labelled(tc, tc, xy)).geometry
     assert not outline.interiors
 

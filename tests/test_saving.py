@@ -55,7 +55,7 @@ def test_a_result_without_structure_can_be_saved(tmp_path):
 def test_results_of_released_formats_open_plot_and_predict(path):
     saved = ad.read_h5ad(path)
     assert_valid(saved)
-    assert len(hs.pl.hierarchy(saved).axes[2].collections[0].get_offsets()) == saved.n_obs
+    assert sum(len(ax.collections[0].get_offsets()) for ax in hs.pl.hierarchy(saved, color="CN").axes) == saved.n_obs
     again = hs.tl.predict(saved, path, copy=True)
     assert list(again.obs["CN"]) == list(saved.obs["CN"])
     np.testing.assert_allclose(again.obsm["CN_soft"], saved.obsm["CN_soft"], atol=0.01)
