@@ -20,7 +20,7 @@ def analyse(adata, clinical, outcome, numbers, unified, groups):
     sizes = hs.tl.stratify(adata, **groups)["group"].value_counts()
     between = hs.tl.survival(adata, groupby="patient_group", clinical=clinical, **outcome).query("not covariate")
     screen = hs.tl.survival(adata, level="CN", clinical=clinical, **outcome).query("not covariate")
-    best = screen.loc[screen["p_value"].idxmin()]
+    best = screen.sort_values("p_value").iloc[0]
     row = {
         "Seconds": round(time.perf_counter() - start),
         "CNs, TCs": ", ".join(map(str, adata.obs[["CN", "TC"]].nunique())),
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     warm_up()
     patients, tnbc = pd.read_csv(DATA / "cohorts" / "tnbc_clinical.csv"), real("tnbc")
     tnbc = tnbc[tnbc.obs["sample"].isin(patients.query("patient_class == 'compartmentalized'")["sample"])]
-    outcome = {"time_key": "survival_days", "event_key": "event", "covariates": "age"}
+    outcome = {"time_key": "survival_days", "event_key": "event"}  # two deaths allow no covariate
     rows = {
         ("TNBC", route): analyse(tnbc.copy(), patients, outcome, {"n_cn": 14, "n_tc": 2}, unified, {"level": "CN"})
         for route, unified in {"one model": None, "aligned": {"n_cn": 26, "n_tc": 2}}.items()

@@ -44,9 +44,10 @@ def calls(cells, samples, folder):
     yield "tl.hierarchy, paper", lambda: hs.tl.hierarchy(adata, preset="paper", **NUMBERS)
     yield "tl.hierarchy, numbers chosen", lambda: hs.tl.hierarchy(adata, show_progress_bar=False)
     yield "tl.select_k", lambda: hs.tl.select_k(adata, n_runs=2, **NUMBERS)
-    yield "tl.hierarchy, per sample", lambda: hs.tl.hierarchy(adata, per_sample=True, n_jobs=2, **NUMBERS)
-    yield "tl.align", lambda: hs.tl.align(adata)
-    yield plot("align", adata)
+    some = adata[adata.obs["sample"].cat.codes < 30].copy()  # each separate fit takes a second or two
+    yield "tl.hierarchy, per sample", lambda: hs.tl.hierarchy(some, per_sample=True, **NUMBERS)
+    yield "tl.align", lambda: hs.tl.align(some)
+    yield plot("align", some)
     yield "tl.hierarchy", lambda: hs.tl.hierarchy(adata, **NUMBERS)
     yield "tl.predict", lambda: hs.tl.predict(adata, adata)
     yield "tl.rename", lambda: hs.tl.rename(adata, {"CN1": "core"})
