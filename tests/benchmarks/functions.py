@@ -13,7 +13,7 @@ import hrchy_sc as hs
 
 from .measure import alone, cost, show, warm_up
 
-SIZES = [(5000, 1), (100_000, 1), (1_000_000, 1), (100_000, 300), (1_000_000, 300)]
+SIZES = [(5000, 1), (100_000, 1), (1_000_000, 1), (1_000_000, 300)]
 NUMBERS = {"n_cn": 9, "n_tc": 3, "show_progress_bar": False}
 DOWNLOADS = {f"datasets.{name}" for name in ("spleen", "hypothalamus", "tnbc", "visium_breast")}
 
