@@ -30,6 +30,7 @@ Out = Annotated[Path, _option("The folder for the results.")]
 CellTypeKey = Annotated[str | None, _option("The column with the cell types.")]
 ProportionsKey = Annotated[str | None, _option("For spots in h5ad or zarr: the fractions in obsm.")]
 LibraryKey = Annotated[str | None, _option("The column that names the samples in a file.")]
+BatchKey = Annotated[str | None, _option("The column of patients or slides in a file. By default the samples.")]
 OneTissue = Annotated[bool, _option("Treat each file as one tissue, whatever its columns suggest.", "--one-tissue")]
 SpatialKey = Annotated[str | None, _option("For h5ad or zarr: the coordinates in obsm.")]
 TableKey = Annotated[str | None, _option("For a SpatialData store: the table.")]
@@ -66,7 +67,8 @@ def run(
     n_tc: Annotated[int | None, _option("The most TCs. By default chosen from the data.")] = None,
     levels: Annotated[str | None, _option("Any depth instead, finest first, as in 'CN=14,zone=5,TC=2'.")] = None,
     preset: Annotated[Literal["default", "paper"], typer.Option(help="'paper' is the published model.")] = "default",
-    smoothing: Annotated[float | None, _option("Larger values give smoother structures. Usually 1.")] = None,
+    smoothing: Annotated[float | None, _option("A factor on the measured scale. Larger is smoother.")] = None,
+    no_batches: Annotated[bool, _option("Give all samples one version of each structure.", "--no-batches")] = False,
     n_neighs: Annotated[int | None, _option("Build the graph with this many neighbours. Usually 20.")] = None,
     max_distance: Annotated[float | None, _option("Build the graph without longer edges.")] = None,
     rng: Annotated[int, typer.Option("--rng", "--seed", help="The seed.")] = 0,
@@ -74,6 +76,7 @@ def run(
     proportions_key: ProportionsKey = None,
     library_key: LibraryKey = None,
     one_tissue: OneTissue = False,
+    batch_key: BatchKey = None,
     spatial_key: SpatialKey = None,
     table_key: TableKey = None,
     coordinate_keys: CoordinateKeys = None,
@@ -101,6 +104,7 @@ def predict(
     proportions_key: ProportionsKey = None,
     library_key: LibraryKey = None,
     one_tissue: OneTissue = False,
+    batch_key: BatchKey = None,
     spatial_key: SpatialKey = None,
     table_key: TableKey = None,
     coordinate_keys: CoordinateKeys = None,
@@ -124,6 +128,8 @@ def _call(function: str, given: dict[str, Any]) -> None:
     with _plain_messages():
         if options.pop("one_tissue"):
             options["library_key"] = False
+        if options.pop("no_batches", False):
+            options["batch_key"] = False
         if "coordinate_keys" in options:
             options["coordinate_keys"] = [key.strip() for key in options["coordinate_keys"].split(",")]
         if "levels" in options:

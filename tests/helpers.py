@@ -17,8 +17,7 @@ from hrchy_sc._stats.scores import macro_f1
 DATA = Path(os.environ.get("HRCHY_SC_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="needs the public test data")
 
-# Enough training for tests that are not about accuracy.
-QUICK = {"settings": {"steps": 40}, "show_progress_bar": False}
+QUIET = {"show_progress_bar": False}
 SIZES = [[40, 25], [20, 15]]
 
 
@@ -28,7 +27,9 @@ def small(**options):
 
 def fit(adata, **options):
     numbers = {} if "levels" in options else {"n_cn": 4, "n_tc": 2}
-    hs.tl.hierarchy(adata, **numbers | QUICK | options)
+    # Enough training of the paper's network for tests that are not about accuracy.
+    steps = {"settings": {"steps": 40}} if options.get("preset") == "paper" else {}
+    hs.tl.hierarchy(adata, **numbers | steps | QUIET | options)
     return adata
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from helpers import QUICK, assert_valid, fit, small
+from helpers import QUIET, assert_valid, fit, small
 from typer.testing import CliRunner
 
 import hrchy_sc as hs
@@ -140,7 +140,7 @@ def test_files_of_one_name_and_spots(tmp_path):
 
 
 def test_peak_memory_does_not_grow_with_the_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("hrchy_sc._model.plan._TRAINING_CELLS", 4000)
+    monkeypatch.setattr("hrchy_sc._model.constants.TRAINING_CELLS", 4000)
     monkeypatch.setattr("hrchy_sc.batch._report._MOST_MAPS", 1)
     paths = [table(small(n_cells=15_000), tmp_path / f"{i}.csv") for i in range(6)]
 
@@ -162,9 +162,9 @@ def cluster():
 
 def test_cluster_gives_the_local_labels_although_a_worker_dies(files, local, cluster, tmp_path):
     def sabotage(marker):
-        from hrchy_sc._model.blocks import Blocks
+        from hrchy_sc._model.model import Model
 
-        label = Blocks.label
+        label = Model.label
 
         def die_once(*arguments):
             if not marker.exists():
@@ -172,7 +172,7 @@ def test_cluster_gives_the_local_labels_although_a_worker_dies(files, local, clu
                 os.kill(os.getpid(), signal.SIGKILL)
             return label(*arguments)
 
-        Blocks.label = die_once
+        Model.label = die_once
 
     with Client(cluster) as client:
         client.run(sabotage, tmp_path / "killed")
@@ -187,7 +187,7 @@ def test_cluster_gives_the_local_labels_although_a_worker_dies(files, local, clu
 def test_grids_and_separate_fits_run_on_the_cluster(cluster):
     def work():
         adata = fit(small(n_cells=500, n_samples=2), library_key="sample", per_sample=True)
-        return list(adata.obs["CN"]), hs.tl.select_k(adata, n_cn=4, n_tc=2, n_runs=2, **QUICK).to_dict()
+        return list(adata.obs["CN"]), hs.tl.select_k(adata, n_cn=4, n_tc=2, n_runs=2, **QUIET).to_dict()
 
     with Client(cluster) as client, joblib.parallel_config(backend="dask", n_jobs=-1):
         before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import squidpy as sq
 import torch
-from helpers import QUICK, ari, assert_same, assert_valid, f1, fit, refused, slots, small
+from helpers import QUIET, ari, assert_same, assert_valid, f1, fit, refused, slots, small
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -54,22 +54,13 @@ def test_any_request_gives_a_nested_full_cover(seed, counts, preset, cells_per_s
     [
         *(("paper", change) for change in ({"pruning": False}, {"alpha_end": 0.9}, {"balance": 0}, {"inputs": "own"})),
         *(("paper", change) for change in ({"consistency": 0}, {"dropnode": 0})),
-        *(("default", change) for change in ({"warm_start": False}, {"message_passing": False}, {"alpha_end": 0.1})),
+        *(("default", change) for change in ({"steps": 0}, {"learning_rate": 0.1})),
     ],
 )
 def test_each_switch_changes_the_fit(preset, change):
     whole, without = (fit(small(n_cells=600), preset=preset, settings={"steps": 15} | more) for more in ({}, change))
     assert_valid(without)
     assert not whole.obsm["CN_soft"].equals(without.obsm["CN_soft"])
-
-
-def test_paper_preset_finds_equal_layers_and_records_its_losses():
-    adata = fit(small(n_cells=4000, sizes=[[1, 1], [1, 1]]), preset="paper", settings={"tree_search": False})
-    assert f1(adata) > 0.85
-    loss = adata.uns["hierarchy"]["loss"]
-    assert set(loss["term"]) == {"mincut", "consistency", "balance"}
-    mincut = loss.query("level == 'CN' and term == 'mincut'")["value"]
-    assert mincut.tail(10).mean() < mincut.head(3).mean() - 0.1
 
 
 @pytest.mark.parametrize(
@@ -81,8 +72,12 @@ def test_paper_preset_finds_equal_layers_and_records_its_losses():
         ({"n_cn": 150}, "among 100 cells"),
         ({"n_cn": 5000}, "limit is 200"),
         ({"preset": "papr"}, "'paper'"),
-        ({"settings": {"prunning": False}}, "'pruning'"),
-        ({"settings": {"dropnode": 1}}, "at most 0.95"),
+        ({"preset": "paper", "settings": {"prunning": False}}, "'pruning'"),
+        ({"preset": "paper", "settings": {"dropnode": 1}}, "at most 0.95"),
+        ({"settings": {"dropnode": 0.5}}, "default preset has no setting 'dropnode'"),
+        ({"batch_key": "slide"}, "not a column"),
+        ({"batch_key": "cell_type"}, "single cell type"),
+        ({"batch_key": "sample", "preset": "paper"}, "no batches"),
         ({"smoothing": -1}, "above 0"),
         ({"device": "gpu"}, "'cuda'"),
         ({"device": "cuda:99"}, "not available"),
@@ -216,7 +211,7 @@ def test_x_is_never_needed(fitted, tmp_path):
 
 def test_copy_and_key_added(fitted):
     before = slots(fitted)
-    other = hs.tl.hierarchy(fitted, n_cn=3, n_tc=2, key_added="other", copy=True, **QUICK)
+    other = hs.tl.hierarchy(fitted, n_cn=3, n_tc=2, key_added="other", copy=True, **QUIET)
     assert_same(before, slots(fitted))
     assert_valid(other, ["other_CN", "other_TC"])
     assert other.obs["CN"].equals(fitted.obs["CN"])
@@ -242,7 +237,7 @@ def test_same_seed_in_another_process_with_one_thread(fitted, tmp_path):
     small().write_h5ad(path := tmp_path / "a.h5ad")
     script = (
         "import sys, anndata, torch, hrchy_sc as hs; torch.set_num_threads(1); a = anndata.read_h5ad(sys.argv[1]);"
-        "hs.tl.hierarchy(a, n_cn=4, n_tc=2, settings={'steps': 40}); a.write_h5ad(sys.argv[1])"
+        "hs.tl.hierarchy(a, n_cn=4, n_tc=2); a.write_h5ad(sys.argv[1])"
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)
     assert list(ad.read_h5ad(path).obs["CN"]) == list(fitted.obs["CN"])

@@ -94,5 +94,5 @@ def test_cohort_compartments_are_tumour_and_immune_not_patients():
 
 
 def test_blocks_of_samples_give_the_labels_of_each_alone(cohort, monkeypatch):
-    monkeypatch.setattr("hrchy_sc._model.tissue._BLOCK", 1000)
+    monkeypatch.setattr("hrchy_sc._model.data.blocks._BLOCK", 1000)
     assert list(hs.tl.predict(ad.concat([cohort]), cohort, copy=True).obs["CN"]) == list(cohort.obs["CN"])

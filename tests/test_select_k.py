@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import QUICK, refused, small
+from helpers import QUIET, refused, small
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, fowlkes_mallows_score
@@ -19,7 +19,7 @@ def test_indices_equal_scikit_learn(seed):
 
 def test_planted_numbers_are_the_most_stable():
     adata = small(n_cells=6000, sizes=[[1, 1, 1], [1, 1]], shape="patches")
-    table = hs.tl.select_k(adata, n_cn=[3, 5, 8], n_tc=[2, 4], n_runs=4, **QUICK)
+    table = hs.tl.select_k(adata, n_cn=[3, 5, 8], n_tc=[2, 4], n_runs=4, **QUIET)
     assert len(table) == 5
     assert (table["n_cn"][0], table["n_tc"][0]) == (5, 2)
     drawn = hs.pl.stability(adata).collections[0].get_array()
@@ -28,7 +28,15 @@ def test_planted_numbers_are_the_most_stable():
 
 
 def test_fixed_level_and_n_jobs():
-    options = {"n_cn": [3, 4], "n_tc": 2, "n_runs": 2, "preset": "paper", "copy": True, **QUICK}
+    options = {
+        "n_cn": [3, 4],
+        "n_tc": 2,
+        "n_runs": 2,
+        "preset": "paper",
+        "settings": {"steps": 40},
+        "copy": True,
+        **QUIET,
+    }
     adata = small(n_cells=500)
     assert hs.tl.select_k(adata, **options).equals(hs.tl.select_k(adata, n_jobs=2, **options))
     with refused(adata, "grid has 0 fits"):

@@ -1,1 +1,1 @@
-"""The graph network and its training: arrays in, arrays out."""
+"""The models: arrays in, arrays out. `driver.py` runs a fit, and `model.py` is what a fit leaves."""

@@ -1,27 +1,28 @@
-"""From a training set to a model: start, train, finish, and settle the tree."""
+"""From a training set to a model: measure the scale, search the structures and their tree, and train."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
-from .diffusion import Diffusion
-from .field import FINISH, Field, Scale, one_hot
-from .information import sample_frequencies, spatial_information
-from .inputs import composition, dense_types
-from .model import ROUNDS, Model, forward, misfit
-from .network import UPPER, Weights
-from .patches import Patches
-from .plan import Plan
-from .settings import Settings
-from .start import supported_count, warm_start
-from .train import History, train
-from .training_set import TrainingSet
-from .tree import chain, search_tree
+from .content.composition import Composition, noise_level
+from .content.novelty import usual_misfit
+from .content.profiles import Profiles
+from .data.neighborhoods import Neighborhoods
+from .data.sheets import sheet_types
+from .data.tiles import TrainingSet
+from .model import Model
+from .networks import mean_field_training
+from .networks.history import History
+from .search.numbers import supported_count
+from .search.partition import find_in_batches
+from .search.patches import Patches
+from .search.scale import Scale
+from .search.tree import find_tree
+from .settings import Adaptation, Options, PaperSettings
 
 
 @dataclass(frozen=True)
@@ -46,54 +47,97 @@ def _one_thread() -> Iterator[None]:
 
 @_one_thread()
 @torch.enable_grad()
-def fit(
-    training: TrainingSet,
-    plan: Plan,
-    counts: Sequence[int | None],
-    settings: Settings,
-    seed: int,
-    device: torch.device,
-    advance: Callable[[], object] = lambda: None,
-) -> Fit:
-    """Fit levels of at most these sizes, finest first. A size of None is chosen. `advance` is called at each step."""
-    types, diffuse = dense_types(training.tissue, device), Diffusion.on(training.tissue.graph, device)
-    weight = torch.as_tensor(training.weight, device=device)
-    baseline = sample_frequencies(types, torch.as_tensor(training.tissue.sample, device=device))
-    scale = Scale(spatial_information(types, weight, baseline, diffuse, plan.smoothing), plan.smoothing, plan.noise)
-    weights: Weights = {}
-    history: History = {}
-    soft = types.new_ones((len(types), 1))
-    frequencies, groups = composition(weight @ types)[None], np.zeros((1, len(counts)), int)
-
-    if scale.information and counts[0] != 1:
-        field = Field(types, weight, diffuse, scale, FINISH)
-        sizes, start = _start(training, field, baseline, counts, settings)
-        weights, upper, history = train(training, types, sizes, start, settings, scale, seed, advance)
-        inputs = torch.as_tensor(training.inputs, device=device)
-        soft = forward(weights, inputs[0] if len(inputs) == 1 else inputs.mean(dim=0), settings)
-        if settings.message_passing:
-            soft = field.pass_messages(soft, ROUNDS)
-        frequencies = field.frequencies(soft)
-        if settings.tree_search:
-            groups = search_tree(field, baseline, one_hot(soft.argmax(dim=1), soft, soft.shape[1]), sizes[1:])
-        else:
-            groups = chain(sizes[0], [logits.argmax(dim=1).cpu().numpy() for logits in upper])
-
-    usual = float(misfit(types, soft @ frequencies, diffuse, scale).quantile(0.995).clamp_min(1e-4))
-    kept = {name: value.cpu().numpy() for name, value in weights.items() if not name.startswith(UPPER)}
-    return Fit(Model(settings, scale, kept, frequencies.cpu().numpy(), groups, usual), history)
+def fit(training: TrainingSet, options: Options, device: torch.device, advance: Callable[[], object]) -> Fit:
+    """Fit a model. `advance` is called at each training step."""
+    fitter = _Fitter(training, options, device, advance)
+    if not fitter.scale.information or options.counts[0] == 1:
+        fitted = fitter.single_structure()
+    elif isinstance(options.settings, PaperSettings):
+        fitted = fitter.paper(options.settings)
+    else:
+        fitted = fitter.default()
+    return replace(fitted, model=fitter.with_usual_misfit(fitted.model))
 
 
-def _start(
-    training: TrainingSet, field: Field, baseline: Tensor, counts: Sequence[int | None], settings: Settings
-) -> tuple[list[int], list[np.ndarray]]:
-    """Return the size of each level and, for a warm start, each cell's label at each level."""
-    if not settings.warm_start and None not in counts:
-        return [count for count in counts if count], []
-    patches = Patches(training, field.scale)
-    labels = warm_start(patches, counts[0] or max([supported_count(patches), *filter(None, counts)]))
-    tree = search_tree(field, baseline, one_hot(labels, field.types), counts[1:])
-    found = [int(last) + 1 for last in tree.max(axis=0)]
-    if settings.warm_start:
-        return found, list(tree[labels].T)
-    return [given or chosen for given, chosen in zip(counts, found, strict=True)], []
+def _in_one_batch(training: TrainingSet) -> TrainingSet:
+    tissue = replace(training.tissue, batch=np.zeros_like(training.tissue.batch))
+    return replace(training, tissue=tissue)
+
+
+class _Fitter:
+    """The steps of a fit, and what they share."""
+
+    def __init__(
+        self, training: TrainingSet, options: Options, device: torch.device, advance: Callable[[], object]
+    ) -> None:
+        self.training = training
+        self.options = options
+        self.device = device
+        self.advance = advance
+        tissue = training.tissue
+        self.adaptation: Adaptation = "where needed" if options.adapts else "never"
+        if not options.adapts:
+            self.training = _in_one_batch(training)
+        self.cells = self._cells_of(self.training)
+        whole = Neighborhoods.of(tissue, device)
+        self.sheet_types = sheet_types(tissue.types, whole.near.matrix, whole.wide.matrix)
+        self.neighborhoods = whole.with_sheets(tissue, self.sheet_types)
+        self.scale = Scale.measure(self.cells, self.neighborhoods, options.smoothing)
+
+    def single_structure(self) -> Fit:
+        average = self.cells.average
+        profiles = Profiles(np.ones((1, len(average))), average)
+        groups = np.zeros((1, len(self.options.counts)), int)
+        return Fit(self._model({}, profiles, groups), {})
+
+    def default(self) -> Fit:
+        start = self._search()
+        cells = self.cells if self.adaptation == "always" else self._cells_of(_in_one_batch(self.training))
+        network, profiles, history = mean_field_training.train(
+            cells, self.neighborhoods, start, self.scale, self.options, self.advance
+        )
+        return Fit(self._model(network.state_dict(), profiles, network.groups), history)
+
+    def paper(self, settings: PaperSettings) -> Fit:
+        from .networks.paper.training import train  # PyG takes seconds to import
+
+        counts = self._counts()
+        # The paper's neighbourhood has a fixed size, whatever the tissue's scale.
+        self.scale = replace(self.scale, smoothing=self.options.smoothing)
+        trained = train(self.training, counts, self.scale, settings, self.options.seed, self.device, self.advance)
+        profiles = Profiles.of(self.cells.count(trained.soft)[0], self.cells.average)
+        return Fit(self._model(trained.weights, profiles, trained.groups), trained.history)
+
+    def with_usual_misfit(self, model: Model) -> Model:
+        tissue = self.training.tissue
+        soft = model.label(tissue, self.device)
+        misfits = model.misfit(tissue, np.zeros(len(tissue)), soft, self.neighborhoods)
+        return replace(model, usual_misfit=usual_misfit(misfits, self.training, self.neighborhoods))
+
+    def _cells_of(self, training: TrainingSet) -> Composition:
+        types = training.tissue.types
+        return Composition(types, training.weight, training.tissue.batch, noise_level(types), self.device)
+
+    def _search(self) -> torch.Tensor:
+        """Return cells × CNs, and settle whether the batches need their own versions of them."""
+        count, *upper = self.options.counts
+        if count is None:
+            count = max([supported_count(self.training, self.neighborhoods, self.scale), *filter(None, upper)])
+        patches = Patches(self.training, self.cells, self.neighborhoods, self.scale)
+        partition, versions_needed = find_in_batches(patches, count)
+        if versions_needed:
+            self.adaptation = "always"
+        return partition[patches.of_cell].to(self.device)
+
+    def _counts(self) -> list[int]:
+        """Return the size of each level, with those that were left open as the default preset's search finds them."""
+        given = self.options.counts
+        if all(given):
+            return [count for count in given if count]
+        pooled = mean_field_training.pool(self.cells, self.neighborhoods, self._search(), self.scale)
+        found = find_tree(pooled, given[1:]).max(axis=0) + 1
+        return [count or int(instead) for count, instead in zip(given, found, strict=True)]
+
+    def _model(self, state: dict[str, torch.Tensor], profiles: Profiles, groups: np.ndarray) -> Model:
+        weights = {name: value.cpu().numpy() for name, value in state.items()}
+        return Model(self.options.settings, self.scale, self.adaptation, weights, profiles, groups, self.sheet_types)

@@ -1,66 +1,79 @@
 """A fitted model, and the one way in which cells get their labels, in a fit and in a prediction."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .diffusion import Diffusion
-from .field import FINISH, Field, Scale
-from .inputs import composition, dense_types, network_inputs
-from .network import Weights, assign_cells
-from .settings import Settings
-from .tissue import Tissue
+from .content.composition import Composition
+from .content.novelty import misfit
+from .content.profiles import Profiles
+from .data.neighborhoods import Neighborhoods
+from .data.tissue import Tissue
+from .networks.mean_field import MeanFieldNetwork, label_cells
+from .search.scale import Scale
+from .settings import Adaptation, PaperSettings, Settings
 
-ROUNDS = 12
-"""Of message passing, after the network."""
 
-_CHUNK = 16_384
+class Labeller(Protocol):
+    """A model of any saved format. A *unit* is one output of its network: a CN before it gets its name."""
+
+    def label(self, block: Tissue, device: torch.device) -> np.ndarray:
+        """Return cells × units, with rows that sum to 1."""
+
+    def novelty(self, block: Tissue, unseen: np.ndarray, soft: np.ndarray, device: torch.device) -> np.ndarray:
+        """Return each cell's misfit over the usual one. `unseen` is each cell's share of types unknown to the model."""
 
 
 @dataclass(frozen=True)
 class Model:
-    """All that labelling needs. A *unit* is one output of the network: a CN before it gets its name."""
+    """All that labelling needs."""
 
     settings: Settings
     scale: Scale
+    adaptation: Adaptation
     weights: dict[str, np.ndarray]
-    """Empty for a tissue with one unit."""
-    frequencies: np.ndarray
-    """Units × types."""
+    """The network's. Empty for a tissue with one unit."""
+    profiles: Profiles
+    """Of the units and, for the default network, of the structures above them."""
     groups: np.ndarray
     """Units × levels: the structure of each unit at each level."""
-    usual_misfit: float
+    sheet_types: np.ndarray
+    """Which types form thin sheets."""
+    usual_misfit: float = 1.0
     """The misfit that almost no training cell exceeds."""
 
     def label(self, block: Tissue, device: torch.device) -> np.ndarray:
         """Return cells × units, with rows that sum to 1."""
         if not self.weights:
             return np.ones((len(block), 1), np.float32)
-        types, diffuse = dense_types(block, device), Diffusion.on(block.graph, device)
-        weights = {name: torch.tensor(value, device=device) for name, value in self.weights.items()}
-        soft = forward(weights, network_inputs(types, diffuse, self.settings, self.scale.smoothing), self.settings)
-        if self.settings.message_passing:
-            field = Field(types, types.new_ones(len(types)), diffuse, self.scale, FINISH)
-            soft = field.pass_messages(soft, ROUNDS, torch.tensor(self.frequencies, device=device))
+        weights = {name: torch.tensor(value) for name, value in self.weights.items()}
+        if isinstance(self.settings, PaperSettings):
+            from .networks.paper.network import assign_cells  # PyG takes seconds to import
+
+            return assign_cells(block, weights, self.settings, self.scale, device).cpu().numpy()
+        network = MeanFieldNetwork(self.groups, self.scale)
+        network.load_state_dict(weights)
+        cells, neighborhoods = self._cells(block, device), self._neighborhoods(block, device)
+        soft = label_cells(network.to(device), cells, neighborhoods, self.profiles, self.scale, self.adaptation)
         return soft.cpu().numpy()
 
     def novelty(self, block: Tissue, unseen: np.ndarray, soft: np.ndarray, device: torch.device) -> np.ndarray:
         """Return each cell's misfit over the usual one. `unseen` is each cell's share of types unknown to the model."""
-        types = torch.cat([dense_types(block, device), torch.tensor(unseen[:, None], device=device).float()], dim=1)
-        frequencies = torch.tensor(np.pad(self.frequencies, ((0, 0), (0, 1))), device=device)
-        expected = torch.as_tensor(soft, device=device) @ frequencies
-        return misfit(types, expected, Diffusion.on(block.graph, device), self.scale).cpu().numpy() / self.usual_misfit
+        misfits = self.misfit(block, unseen, soft, self._neighborhoods(block, device))
+        return misfits.cpu().numpy() / self.usual_misfit
 
+    def misfit(self, block: Tissue, unseen: np.ndarray, soft: np.ndarray, neighborhoods: Neighborhoods) -> Tensor:
+        """Return how badly the types around each cell fit the units there."""
+        cells = self._cells(block, neighborhoods.wide.device)
+        of_units = self.profiles.first(len(self.groups))
+        tensor = cells.typed.new_tensor
+        return misfit(cells, tensor(unseen[:, None]), tensor(soft), of_units, self.adaptation != "never", neighborhoods)
 
-def forward(weights: Weights, inputs: Tensor, settings: Settings) -> Tensor:
-    """Run the network over any number of cells, without holding their embeddings."""
-    return torch.cat([assign_cells(weights, chunk, settings)[1].softmax(dim=1) for chunk in inputs.split(_CHUNK)])
+    def _neighborhoods(self, block: Tissue, device: torch.device) -> Neighborhoods:
+        return Neighborhoods.of(block, device).with_sheets(block, self.sheet_types)
 
-
-def misfit(types: Tensor, expected: Tensor, diffuse: Diffusion, scale: Scale) -> Tensor:
-    """Return the squared Hellinger distance between the types around each cell and those that their CNs predict."""
-    expected = expected * types.sum(dim=1, keepdim=True)
-    seen, expected = (composition(diffuse(values, scale.smoothing, times=3)).sqrt_() for values in (types, expected))
-    return seen.sub_(expected).square_().sum(dim=1) / 2
+    def _cells(self, block: Tissue, device: torch.device) -> Composition:
+        return Composition(block.types, np.ones(len(block)), block.batch, self.scale.noise, device)

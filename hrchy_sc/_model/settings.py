@@ -1,41 +1,51 @@
-"""The presets: two settings of one model."""
+"""The parts of each preset that a user can change. `docs/method.md` explains each."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Every part of the model that can be switched. `docs/method.md` explains each."""
+class DefaultSettings:
+    """The training of the default network. With no steps it keeps its first weights."""
 
-    objective: Literal["likelihood", "mincut"] = "likelihood"
-    inputs: Literal["multiscale", "neighbors", "own"] = "multiscale"
-    warm_start: bool = True
-    message_passing: bool = True
+    steps: int = 15
+    learning_rate: float = 0.25
+
+
+@dataclass(frozen=True)
+class PaperSettings:
+    """The published model."""
+
+    inputs: Literal["neighbors", "own"] = "neighbors"
     tree_search: bool = True
     pruning: bool = True
     alpha_start: float = 0.9
-    alpha_end: float = 0.9
-    dropnode: float = 0.0
-    consistency: float = 0.0
-    balance: float = 0.0
-    steps: int = 200
+    alpha_end: float = 0.1
+    dropnode: float = 0.5
+    consistency: float = 1.0
+    balance: float = 1.0
+    steps: int = 300
     learning_rate: float = 0.01
     batch_edges: int = 512
     hidden: int = 128
 
 
-PRESETS = {
-    "default": Settings(),
-    "paper": Settings(
-        objective="mincut",
-        inputs="neighbors",
-        warm_start=False,
-        message_passing=False,
-        alpha_end=0.1,
-        dropnode=0.5,
-        consistency=1.0,
-        balance=1.0,
-        steps=300,
-    ),
-}
+Adaptation = Literal["never", "where needed", "always"]
+"""Which batches get their own version of the structures. It is "always" if those of the fit needed one."""
+
+Settings = DefaultSettings | PaperSettings
+
+PRESETS: dict[str, type[Settings]] = {"default": DefaultSettings, "paper": PaperSettings}
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that a fit is told."""
+
+    counts: tuple[int | None, ...]
+    """The most structures at each level, finest first. None is chosen from the data."""
+    settings: Settings
+    smoothing: float
+    adapts: bool
+    """Whether each batch has its own version of the structures."""
+    seed: int

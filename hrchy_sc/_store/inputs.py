@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from hrchy_sc._messages import InputError, listing, warn
-from hrchy_sc._model.tissue import Tissue
+from hrchy_sc._model.data.tissue import Tissue, membership
 
 from .cell_types import CellTypes
 from .container import Data, table_of
 from .graph import Graph, Recipe
-from .layout import LibraryKey
+from .layout import BatchKey, LibraryKey
 from .limits import check_sample
+from .names import complete_labels
 from .write import input_params
 
 
@@ -23,6 +26,8 @@ class Inputs:
 
     types: CellTypes
     graph: Graph
+    batch: np.ndarray
+    """Each cell's batch, numbered by first appearance."""
     params: dict[str, Any]
     """Where they came from."""
 
@@ -35,6 +40,7 @@ class Inputs:
         proportions_key: str | None,
         spatial_key: str | None,
         library_key: LibraryKey,
+        batch_key: BatchKey,
         recipe: Recipe | None = None,
         rebuild: bool = False,
     ) -> Self:
@@ -47,9 +53,16 @@ class Inputs:
             graph = Graph.build(data, adata, spatial_key or "spatial", library_key, recipe)
         else:
             graph = Graph.obtain(data, adata, spatial_key, library_key, recipe)
-        check_sample(int(np.bincount(graph.layout.codes).max()), len(types.names), 20)
+        params = input_params(graph, cell_type_key, proportions_key)
+        batch = graph.layout.codes
+        if batch_key is not None:
+            params["batch_key"] = batch_key
+        if batch_key is not None and batch_key is not False:
+            batch = _batches(adata, batch_key, types)
+        largest = max(np.bincount(graph.layout.codes).max(), np.bincount(batch).max())
+        check_sample(int(largest), len(types.names), 20)
         types.note_missing()
-        return cls(types, graph, input_params(graph, cell_type_key, proportions_key))
+        return cls(types, graph, batch, params)
 
     @classmethod
     def like(
@@ -61,6 +74,7 @@ class Inputs:
         proportions_key: str | None,
         spatial_key: str | None,
         library_key: LibraryKey,
+        batch_key: BatchKey,
     ) -> Self:
         """Read the inputs from where the parameters of a fit say, unless they are named."""
         adata = table_of(data, table_key)
@@ -68,15 +82,17 @@ class Inputs:
             cell_type_key, proportions_key = fitted.get("cell_type_key"), fitted.get("proportions_key")
         if library_key is None and fitted.get("library_key") in adata.obs:
             library_key = fitted["library_key"]
+        if batch_key is None and (fitted.get("batch_key") in adata.obs or not fitted.get("batch_key", True)):
+            batch_key = fitted["batch_key"] or False
         if spatial_key is None and fitted["spatial_key"] in adata.obsm:
             spatial_key = fitted["spatial_key"]
         recipe = Recipe(int(fitted["n_neighs"]), fitted.get("max_distance")) if "n_neighs" in fitted else None
-        return cls.read(data, table_key, cell_type_key, proportions_key, spatial_key, library_key, recipe)
+        return cls.read(data, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key, recipe)
 
     def tissue(self, names: Sequence[str] | None = None) -> Tissue:
         """Return what the model sees, with the types in their own order or in that of `names`."""
         types = self.types.matrix if names is None else self.types.in_order(names)
-        return Tissue(self.graph.adjacency, types, self.graph.layout.xy, self.graph.layout.codes)
+        return Tissue(self.graph.adjacency, types, self.graph.layout.xy, self.graph.layout.codes, self.batch)
 
     def unseen(self, names: Sequence[str]) -> np.ndarray:
         """Report the types that are not among these names, and return each cell's share of them."""
@@ -93,3 +109,15 @@ class Inputs:
                 "labelled from their neighbours, and raise the novelty score."
             )
         return share
+
+
+def _batches(adata: AnnData, batch_key: str, types: CellTypes) -> np.ndarray:
+    """Read the batches. A column that says what cells are would explain all structure away, so it is refused."""
+    codes = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)[0].astype(np.int32)
+    types_in_batch = np.diff((membership(codes) @ types.matrix).indptr)
+    if len(types.names) > 1 and (types_in_batch[codes] < 2).mean() > 0.5:
+        raise InputError(
+            f"Most groups of `obs[{batch_key!r}]` hold a single cell type, so they are no batches. Give `batch_key=` "
+            "a column of patients, slides or runs."
+        )
+    return codes

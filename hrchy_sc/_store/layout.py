@@ -20,6 +20,9 @@ from .names import as_labels, complete_labels, is_called
 LibraryKey = str | Literal[False] | None
 """A column of `obs`; None to take the graph's; False for one tissue, whatever the columns suggest."""
 
+BatchKey = str | Literal[False] | None
+"""A column of `obs`; None for the samples; False for no batches."""
+
 WHOLE = "all"
 """The name of the only sample, where there is no library key."""
 

@@ -12,7 +12,7 @@ from .names import as_labels, as_text, complete_labels, is_called
 from .result import Result
 
 
-def patient_column(result: Result, patient_key: str | None) -> str:
+def patient_column(result: Result, patient_key: str | None, quiet: bool = False) -> str:
     """Return the column that names the patients. By default each sample is a patient."""
     if patient_key is not None:
         return patient_key
@@ -25,7 +25,7 @@ def patient_column(result: Result, patient_key: str | None) -> str:
             if pairs["sample"].is_unique and not pairs["patient"].is_unique:
                 logger.info(f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides.")
                 return key
-    if not is_called(library_key, PATIENTS):
+    if not quiet and not is_called(library_key, PATIENTS):
         logger.info(f"Each {library_key!r} counts as a patient. If patients have several, pass `patient_key=`.")
     return library_key
 

@@ -21,7 +21,15 @@ from .write import level_keys, write_derived, write_result
 if TYPE_CHECKING:
     import torch
 
-_INPUT_PARAMS = {"cell_type_key", "proportions_key", "spatial_key", "library_key", "n_neighs", "max_distance"}
+_INPUT_PARAMS = {
+    "cell_type_key",
+    "proportions_key",
+    "spatial_key",
+    "library_key",
+    "batch_key",
+    "n_neighs",
+    "max_distance",
+}
 
 
 @dataclass(frozen=True)
@@ -46,13 +54,14 @@ class Reference:
 
     def apply(self, inputs: Inputs, device: "torch.device") -> tuple[np.ndarray, np.ndarray]:
         """Return cells × units, and each cell's novelty."""
-        from hrchy_sc._model.blocks import Blocks
+        from hrchy_sc._model import driver
+        from hrchy_sc._model.data.blocks import Blocks
 
-        names, model = list(self.record["cell_types"]), unpack(self.record["model"])
+        names, model = list(self.record["cell_types"]), unpack(self.record)
         unseen = inputs.unseen(names)
-        blocks = Blocks(inputs.tissue(names), device)
-        soft = blocks.label(model)
-        return soft, blocks.novelty(model, unseen, soft)
+        blocks = Blocks(inputs.tissue(names))
+        soft = driver.label(blocks, model, device)
+        return soft, driver.novelty(blocks, model, unseen, soft, device)
 
     def write(
         self, adata: AnnData, inputs: Inputs, soft: np.ndarray, novelty: np.ndarray | None, key_added: str, copy: bool

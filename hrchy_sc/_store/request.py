@@ -1,13 +1,14 @@
 """What a fit is asked to do, checked before any work."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from hrchy_sc._messages import InputError, logger, warn
-from hrchy_sc._model.settings import PRESETS, Settings
+from hrchy_sc._messages import InputError, listing, logger, warn
+from hrchy_sc._model.settings import PRESETS, Options, Settings
 
+from .layout import BatchKey
 from .limits import MAX_LEVELS, MAX_SMOOTHING, MAX_STRUCTURES
 from .names import check_key
 from .options import Rng, one_of, positive, seed_of, whole_number
@@ -26,7 +27,7 @@ class Request:
     """Finest first. None is chosen from the data."""
     preset: str
     settings: Settings
-    smoothing: float | None
+    smoothing: float
     seed: int
 
     @classmethod
@@ -42,15 +43,16 @@ class Request:
     ) -> Self:
         """Validate the options that `tl.hierarchy` and its relatives share."""
         one_of(preset, PRESETS, "preset")
-        if smoothing is not None:
-            smoothing = positive(smoothing, "smoothing", MAX_SMOOTHING)
-        checked = _settings(PRESETS[preset], settings or {})
-        return cls(check_levels(n_cn, n_tc, levels), preset, checked, smoothing, seed_of(rng))
+        factor = 1.0 if smoothing is None else positive(smoothing, "smoothing", MAX_SMOOTHING)
+        checked = _settings(preset, settings or {})
+        return cls(check_levels(n_cn, n_tc, levels), preset, checked, factor, seed_of(rng))
 
-    @property
-    def counts(self) -> list[int | None]:
-        """Return the size of each level."""
-        return list(self.levels.values())
+    def options(self, batch_key: BatchKey) -> Options:
+        """Return what the model is told. The published model has no batches."""
+        adapts = batch_key is not False and self.preset == "default"
+        if batch_key and not adapts:
+            raise InputError("The paper preset has no batches. Leave `batch_key` out, or use the default preset.")
+        return Options(tuple(self.levels.values()), self.settings, self.smoothing, adapts, self.seed)
 
     def check_room(self, cells: int) -> None:
         """Refuse more structures than cells."""
@@ -61,9 +63,10 @@ class Request:
     def params(self) -> dict[str, Any]:
         """Return the record of the request. A number that was left open is 0."""
         return {
-            "requested": [count or 0 for count in self.counts],
+            "requested": [count or 0 for count in self.levels.values()],
             "preset": self.preset,
             "settings": asdict(self.settings),
+            "smoothing": self.smoothing,
             "rng": self.seed,
         }
 
@@ -100,13 +103,14 @@ def check_levels(n_cn: int | None, n_tc: int | None, levels: Mapping[str, int | 
     return {name: None if count is None else int(count) for name, count in levels.items()}
 
 
-def _settings(preset: Settings, changes: Mapping[str, Any]) -> Settings:
-    kinds = {field.name: field.type for field in fields(Settings)}
+def _settings(preset: str, changes: Mapping[str, Any]) -> Settings:
+    kinds = {field.name: field.type for field in fields(PRESETS[preset])}
     for name, value in changes.items():
-        one_of(name, kinds, "settings")
+        if name not in kinds:
+            raise InputError(f"The {preset} preset has no setting {name!r}. It has {listing(kinds, 20)}.")
         option = f"settings[{name!r}]"
         if kinds[name] is int:
-            whole_number(value, option, most=100_000)
+            whole_number(value, option, least=0 if name == "steps" else 1, most=100_000)
         elif kinds[name] is float:
             if value != 0:
                 positive(value, option, {"dropnode": 0.95, "alpha_start": 1, "alpha_end": 1}.get(name, 1000))
@@ -114,7 +118,7 @@ def _settings(preset: Settings, changes: Mapping[str, Any]) -> Settings:
             one_of(value, get_args(kinds[name]), option)
         elif not isinstance(value, bool):
             raise InputError(f"`{option}` must be True or False, not {value!r}.")
-    return replace(preset, **changes)
+    return PRESETS[preset](**changes)
 
 
 def check_device(device: "str | torch.device") -> "torch.device":

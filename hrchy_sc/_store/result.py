@@ -16,7 +16,7 @@ from .layout import Layout, read_samples
 from .names import as_column, as_text, complete_labels
 from .options import one_of
 
-FORMAT = 1
+FORMAT = 2
 KEY = "hierarchy"
 
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._model.settings import PRESETS
+
 if TYPE_CHECKING:
-    from hrchy_sc._model.model import Model
+    from hrchy_sc._model.model import Labeller, Model
 
 
 def plain(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,17 +23,20 @@ def pack(model: "Model") -> dict[str, Any]:
     return asdict(model)
 
 
-def unpack(record: Mapping[str, Any]) -> "Model":
-    """Return the model of a record."""
-    from hrchy_sc._model.field import Scale
+def unpack(record: Mapping[str, Any]) -> "Labeller":
+    """Return the model of a result's record."""
+    from hrchy_sc._model.content.profiles import Profiles
     from hrchy_sc._model.model import Model
-    from hrchy_sc._model.settings import Settings
+    from hrchy_sc._model.networks.format1 import Format1Model
+    from hrchy_sc._model.search.scale import Scale
 
-    parts: dict[str, Any] = {
-        "settings": Settings(**plain(record["settings"])),
-        "scale": Scale(**plain(record["scale"])),
-    }
-    return Model(**plain(record) | parts)
+    stored = plain(record["model"])
+    settings = plain(stored.pop("settings"))
+    scale = plain(stored.pop("scale"))
+    if record["format"] == 1:
+        return Format1Model(settings, scale, **stored)
+    profiles = Profiles(**stored.pop("profiles"))
+    return Model(PRESETS[record["params"]["preset"]](**settings), Scale(**scale), profiles=profiles, **stored)
 
 
 def loss_table(history: Mapping[tuple[int, str], np.ndarray], levels: Sequence[str]) -> pd.DataFrame:

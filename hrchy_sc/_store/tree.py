@@ -14,11 +14,6 @@ Labels = dict[str, tuple[pd.Categorical, pd.DataFrame]]
 """For each level, the cells' structures and their soft assignments."""
 
 
-def unit_sizes(soft: np.ndarray) -> np.ndarray:
-    """Count the cells that each unit wins."""
-    return np.bincount(soft.argmax(axis=1), minlength=soft.shape[1])
-
-
 def name_units(groups: np.ndarray, cells: np.ndarray, levels: Mapping[str, str]) -> pd.DataFrame:
     """Name each level's structures by parent, then by falling size. `levels` maps keys to the stems of names."""
     used = cells > 0

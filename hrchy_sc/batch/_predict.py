@@ -30,6 +30,7 @@ def predict(
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
     library_key: LibraryKey = None,
+    batch_key: str | None = None,
     spatial_key: str | None = None,
     table_key: str | None = None,
     read_options: Mapping[str, Any] | None = None,
@@ -46,7 +47,7 @@ def predict(
         As in :func:`~hrchy_sc.batch.run`.
     reference
         A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of any h5ad file that a run has written.
-    cell_type_key, proportions_key, library_key, spatial_key, table_key
+    cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key
         As in :func:`~hrchy_sc.tl.predict`.
     read_options, device, scheduler, overwrite, show_progress_bar
         As in :func:`~hrchy_sc.batch.run`.
@@ -65,7 +66,7 @@ def predict(
     """
     model, device = Reference.read(reference, None, table_key), check_device(device)
     sources = sources_of(
-        files, Keys(cell_type_key, proportions_key, library_key, spatial_key, table_key, read_options or {})
+        files, Keys(cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key, read_options or {})
     )
     inputs = [source.path for source in sources] + (
         [Path(reference)] if isinstance(reference, str | os.PathLike) else []

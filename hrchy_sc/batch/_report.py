@@ -58,7 +58,8 @@ def write_cohort_outputs(summaries: Sequence[Summary], folder: Path, predicted: 
         ],
         enrichment=_png(pl.enrichment(finest)),
         loss=None if record["loss"].empty else _png(pl.loss(first, key=KEY)),
-        params=plain(record["params"]) | {"smoothing": round(float(record["model"]["scale"]["smoothing"]), 2)},
+        params=plain(record["params"]),
+        format=record["format"],
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return composition

@@ -11,20 +11,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hrchy_sc._messages import InputError, progress_bar
-from hrchy_sc._model.blocks import Blocks
-from hrchy_sc._model.fit import fit
-from hrchy_sc._model.model import Model
-from hrchy_sc._model.plan import Plan, noise_level
-from hrchy_sc._model.training_set import TrainingSet
+from hrchy_sc._messages import InputError
+from hrchy_sc._model import driver
+from hrchy_sc._model.data.blocks import Blocks
 from hrchy_sc._store.container import table_of
 from hrchy_sc._store.graph import N_NEIGHS, Recipe
-from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.layout import BatchKey, LibraryKey
 from hrchy_sc._store.limits import check_types
 from hrchy_sc._store.reference import Reference
 from hrchy_sc._store.request import Request, check_device
 from hrchy_sc._store.result import KEY
-from hrchy_sc._store.tree import name_units, unit_sizes
+from hrchy_sc._store.tree import name_units
 from hrchy_sc._store.write import check_room, level_keys, new_record
 
 from ._folder import staged
@@ -44,6 +41,7 @@ def run(
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
     library_key: LibraryKey = None,
+    batch_key: BatchKey = None,
     spatial_key: str | None = None,
     table_key: str | None = None,
     read_options: Mapping[str, Any] | None = None,
@@ -71,6 +69,8 @@ def run(
         each sample, `enrichment.csv`, `composition.csv` and `report.html`, or nothing if the run fails.
     n_cn, n_tc, levels, cell_type_key, proportions_key, library_key, spatial_key, table_key
         As in :func:`~hrchy_sc.tl.hierarchy`.
+    batch_key
+        As in :func:`~hrchy_sc.tl.hierarchy`. A batch lies in one file: the same name in another file is another batch.
     read_options
         Further options of :func:`~hrchy_sc.io.read_cells`.
     n_neighs, max_distance
@@ -95,28 +95,21 @@ def run(
     8
     """
     request, device = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng), check_device(device)
+    options = request.options(batch_key)
     given = n_neighs is not None or max_distance is not None
     recipe = Recipe.check(N_NEIGHS if n_neighs is None else n_neighs, max_distance) if given else None
-    keys = Keys(cell_type_key, proportions_key, library_key, spatial_key, table_key, read_options or {})
+    keys = Keys(cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key, read_options or {})
     sources = sources_of(files, keys)
     with (
         staged(Path(out), output_names(sources), [source.path for source in sources], overwrite) as (folder, scratch),
         workers(scheduler, show_progress_bar) as each,
     ):
-        jobs = [_Job(source, scratch / str(i), request, device) for i, source in enumerate(sources)]
-        surveys = each("Reading", _Job.survey, [(job, recipe) for job in jobs])
-        names, plan = _plan(surveys, request)
-        firsts = np.cumsum([0, *(len(survey.sizes) for survey in surveys)])
-        draws = each(
-            "Sampling", _Job.draw, [(job, names, plan, first) for job, first in zip(jobs, firsts, strict=False)]
-        )
-        with progress_bar(request.settings.steps, "Fitting", show_progress_bar) as bar:
-            fitted = fit(
-                TrainingSet.join(draws), plan, request.counts, request.settings, request.seed, device, bar.update
-            )
-        del draws
-        sizes = each("Labelling", _Job.label, [(job, names, fitted.model) for job in jobs])
-        tree = name_units(fitted.model.groups, np.sum(sizes, axis=0), level_keys(list(request.levels), KEY))
+        jobs = [_Job(source, scratch / str(i)) for i, source in enumerate(sources)]
+        contents = each("Reading", _Job.read, [(job, request, recipe) for job in jobs])
+        names = _type_names(contents, request)
+        parts = [_Part(job.scratch, names) for job in jobs]
+        fitted, sizes = driver.run(parts, options, device, each, show_progress_bar)
+        tree = name_units(fitted.model.groups, sizes, level_keys(list(request.levels), KEY))
         request.report(fitted.model, tree.nunique().tolist())
         model = Reference(new_record(tree, list(request.levels), request.params(), names, fitted))
         summaries = each("Writing", _Job.write, [(job, model, folder) for job in jobs])
@@ -124,52 +117,53 @@ def run(
 
 
 @dataclass(frozen=True)
-class _Survey:
-    sizes: np.ndarray
+class _Contents:
+    """What a file holds."""
+
+    n_cells: int
     types: list[str]
     fractions: bool
-    noise_sums: np.ndarray
 
 
-def _plan(surveys: Sequence[_Survey], request: Request) -> tuple[list[str], Plan]:
-    if len({survey.fractions for survey in surveys}) > 1:
+def _type_names(contents: Sequence[_Contents], request: Request) -> list[str]:
+    """Check that the files can share a fit, and return all their types."""
+    if len({of_file.fractions for of_file in contents}) > 1:
         raise InputError("Some files have cells and others spots. Fit them separately.")
-    names = list(dict.fromkeys(name for survey in surveys for name in survey.types))
-    sizes = np.concatenate([survey.sizes for survey in surveys])
+    names = list(dict.fromkeys(name for of_file in contents for name in of_file.types))
     check_types(len(names))
-    request.check_room(int(sizes.sum()))
-    noise = noise_level(np.sum([survey.noise_sums for survey in surveys], axis=0))
-    return names, Plan.make(sizes, len(names), noise, request.smoothing)
+    request.check_room(sum(of_file.n_cells for of_file in contents))
+    return names
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One file, as the driver of the fit sees it."""
+
+    scratch: Path
+    names: list[str]
+
+    def load(self) -> Blocks:
+        return Blocks(joblib.load(self.scratch).tissue(self.names))
+
+    def keep(self, soft: np.ndarray) -> None:
+        np.save(self.scratch.with_suffix(".npy"), soft)
 
 
 @dataclass(frozen=True)
 class _Job:
-    """The steps for one file. They hand their arrays on through scratch files, so any worker can take or redo any."""
+    """The steps before and after the fit. Arrays pass through scratch files, so any worker can redo any step."""
 
     source: Source
     scratch: Path
-    request: Request
-    device: torch.device
 
-    def survey(self, recipe: Recipe | None) -> _Survey:
+    def read(self, request: Request, recipe: Recipe | None) -> _Contents:
         with self.source.named_in_errors():
-            inputs = self.source.inputs(data := self.source.read(whole=False), recipe)
-            check_room(table_of(data, self.source.keys.table_key), KEY, list(self.request.levels), inputs.params, False)
+            data = self.source.read(whole=False)
+            inputs = self.source.inputs(data, recipe)
+            table = table_of(data, self.source.keys.table_key)
+            check_room(table, KEY, list(request.levels), inputs.params, copy=False)
         joblib.dump(inputs, self.scratch)
-        blocks = Blocks(inputs.tissue(), self.device)
-        return _Survey(
-            np.bincount(blocks.tissue.sample), inputs.types.names, inputs.types.fractions, blocks.noise_sums()
-        )
-
-    def _blocks(self, names: list[str]) -> Blocks:
-        return Blocks(joblib.load(self.scratch).tissue(names), self.device)
-
-    def draw(self, names: list[str], plan: Plan, first_sample: int) -> TrainingSet:
-        return self._blocks(names).draw(plan, self.request.settings, self.request.seed, first_sample)
-
-    def label(self, names: list[str], model: Model) -> np.ndarray:
-        np.save(self.scratch.with_suffix(".npy"), soft := self._blocks(names).label(model))
-        return unit_sizes(soft)
+        return _Contents(table.n_obs, inputs.types.names, inputs.types.fractions)
 
     def write(self, model: Reference, folder: Path) -> Summary:
         adata = table_of(self.source.read(whole=True), self.source.keys.table_key)

@@ -15,7 +15,7 @@ from hrchy_sc._store.build import PROPORTIONS
 from hrchy_sc._store.container import Data, read_slots, table_of
 from hrchy_sc._store.graph import Recipe
 from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.layout import BatchKey, LibraryKey
 from hrchy_sc.io._second_table import SecondTable
 from hrchy_sc.io._table import stem
 
@@ -29,6 +29,7 @@ class Keys:
     cell_type_key: str | None
     proportions_key: str | None
     library_key: LibraryKey
+    batch_key: BatchKey
     spatial_key: str | None
     table_key: str | None
     read_options: Mapping[str, Any]
@@ -78,9 +79,16 @@ class Source:
                 library_key = "sample" if library_key or adata.obs["sample"].nunique(dropna=False) > 1 else None
         where = data, keys.table_key
         if fitted is not None:
-            return Inputs.like(fitted, *where, types, fractions, keys.spatial_key, library_key)
+            return Inputs.like(fitted, *where, types, fractions, keys.spatial_key, library_key, keys.batch_key)
         return Inputs.read(
-            *where, types or "cell_type", fractions, keys.spatial_key, library_key, recipe, rebuild=bool(recipe)
+            *where,
+            types or "cell_type",
+            fractions,
+            keys.spatial_key,
+            library_key,
+            keys.batch_key,
+            recipe,
+            rebuild=bool(recipe),
         )
 
 

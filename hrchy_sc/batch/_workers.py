@@ -7,9 +7,7 @@ from typing import Any
 from joblib import Parallel, delayed, parallel_config
 
 from hrchy_sc._messages import InputError, progress_bar
-
-Map = Callable[[str, Callable[..., Any], Iterable[tuple[Any, ...]]], list[Any]]
-"""From a description, a function and the arguments of each call, to the results in order."""
+from hrchy_sc._model.driver import Map
 
 
 @contextmanager

@@ -3,17 +3,28 @@
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._stats.scores import crosstab
 from hrchy_sc._store.container import Data
+from hrchy_sc._store.names import complete_labels
+from hrchy_sc._store.patients import patient_column
 from hrchy_sc._store.result import Result
+from hrchy_sc._store.shares import MIN_FRACTION
+
+# A small structure in a large section is far below the share that counts as present, but it is no few strays.
+_MANY_CELLS = 50
 
 
-def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -> pd.DataFrame:
-    """Return each structure with its parent and its size.
+def tree(
+    adata: Data, *, patient_key: str | None = None, key: str | None = None, table_key: str | None = None
+) -> pd.DataFrame:
+    """Return each structure with its parent, its size and its spread over the patients.
 
     Parameters
     ----------
     adata
         A result of :func:`~hrchy_sc.tl.hierarchy`.
+    patient_key
+        The column of `obs` that names the patients. By default one that groups the samples, or else the samples.
     key
         The result in `uns`, if there are several.
     table_key
@@ -22,7 +33,8 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     Returns
     -------
     A row for each `level` and `structure`, from the top down, with `parent` (empty at the top), `n_cells`,
-    `fraction` and `color`.
+    `fraction` and `color`. `n_patients` counts the patients in whom it has 1% of the cells, or 50 cells.
+    `largest_patient` is the share of its cells that one patient gives at most: near 1, it is that patient's own.
 
     Examples
     --------
@@ -32,11 +44,29 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     'TC2'
     """
     result = Result.find(adata, table_key, key=key)
+    patients = _patients(result, patient_key)
     parts = []
     for level in reversed(result.levels):
-        cells, parents = np.bincount(result.labels(level).codes), result.parents(level)
-        part = pd.DataFrame(
-            {"level": level, "structure": parents.index, "parent": parents.to_numpy(), "n_cells": cells}
-        )
-        parts.append(part.assign(fraction=cells / cells.sum(), color=result.colors(level).to_numpy()))
+        labels, parents = result.labels(level), result.parents(level)
+        counts = crosstab(labels.codes, patients, (len(labels.categories), int(patients.max()) + 1))
+        cells = counts.sum(axis=1)
+        occurs = counts >= np.minimum(_MANY_CELLS, MIN_FRACTION * counts.sum(axis=0))
+        columns = {
+            "level": level,
+            "structure": parents.index,
+            "parent": parents.to_numpy(),
+            "n_cells": cells,
+            "fraction": cells / cells.sum(),
+            "color": result.colors(level).to_numpy(),
+            "n_patients": occurs.sum(axis=1),
+            "largest_patient": counts.max(axis=1) / cells,
+        }
+        parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)
+
+
+def _patients(result: Result, patient_key: str | None) -> np.ndarray:
+    """Return each cell's patient. One tissue is one patient."""
+    if patient_key is None and result.param("library_key") is None:
+        return np.zeros(result.adata.n_obs, int)
+    return complete_labels(result.adata, patient_column(result, patient_key, quiet=True), "patient_key").codes

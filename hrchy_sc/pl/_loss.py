@@ -34,7 +34,7 @@ def loss(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     """
     result = Result.find(adata, table_key, key=key)
     if (history := result.record["loss"]).empty:
-        raise InputError("Nothing was trained, because the tissue has a single structure.")
+        raise InputError("Nothing was trained, because the tissue has a single structure or `steps` was 0.")
     terms = history["term"].cat.categories
     colors = dict(zip(terms, sns.color_palette("colorblind", len(terms)).as_hex(), strict=True))
     means = history.groupby(["level", "term", "step"], observed=True)["value"].mean()
@@ -42,6 +42,6 @@ def loss(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     for level, ax in zip(result.levels, axes, strict=True):
         for term, values in means[level].unstack("term").items():
             ax.plot(values, color=colors[term], linewidth=0.8, label=term)
-        ax.set(title=level, xlabel="Step", ylabel="Loss on the step's edges")
+        ax.set(title=level, xlabel="Step", ylabel="Loss on the step's minibatch")
     add_keys(figure, [Key.of("Term", colors.items())])
     return finish(figure)

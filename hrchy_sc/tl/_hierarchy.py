@@ -10,17 +10,18 @@ from anndata import AnnData
 from joblib import Parallel, delayed
 
 from hrchy_sc._messages import InputError, listing, logger, progress_bar
-from hrchy_sc._model.blocks import Blocks
+from hrchy_sc._model.data.tissue import Tissue
+from hrchy_sc._model.driver import run_here
 from hrchy_sc._model.fit import Fit
-from hrchy_sc._model.tissue import Tissue
+from hrchy_sc._model.settings import Options
 from hrchy_sc._store.container import Data, table_of
 from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.layout import BatchKey, LibraryKey
 from hrchy_sc._store.per_sample import combine
 from hrchy_sc._store.request import Request, check_device
 from hrchy_sc._store.result import KEY
 from hrchy_sc._store.saved_model import loss_table
-from hrchy_sc._store.tree import Labels, labels_from, name_units, unit_sizes
+from hrchy_sc._store.tree import Labels, labels_from, name_units
 from hrchy_sc._store.write import check_room, level_keys, new_record, write_result
 
 
@@ -33,6 +34,7 @@ def hierarchy(
     n_tc: int | None = None,
     levels: Mapping[str, int | None] | None = None,
     library_key: LibraryKey = None,
+    batch_key: BatchKey = None,
     spatial_key: str | None = None,
     preset: Literal["default", "paper"] = "default",
     smoothing: float | None = None,
@@ -64,15 +66,18 @@ def hierarchy(
         Any depth instead of `n_cn` and `n_tc`, finest first, such as `{"CN": 14, "zone": 5, "TC": 2}`.
     library_key
         The column of `obs` that names the samples, by default the graph's. `False` means one tissue.
+    batch_key
+        The column of `obs` whose groups may each have their own version of a structure: patients, slides or runs. By
+        default the samples; `False` for none.
     spatial_key
         The coordinates in `obsm`, by default the graph's or `"spatial"`.
     preset
         `"default"` finds structures at their true sizes. `"paper"` is the published model.
     smoothing
-        The area over which the default preset pools evidence, in neighbourhoods of about 20 cells. Larger values
-        give smoother and fewer pieces. By default it is 1, or less for small sections of spots.
+        A factor on the area over which evidence is pooled, which the default preset measures in the data. Larger
+        values give smoother and fewer pieces.
     settings
-        Parts of the model to change, such as `{"pruning": False}`. See the method's page.
+        Parts of the model to change, such as `{"steps": 30}`. See the method's page.
     per_sample
         Fit each sample alone, as the paper does. :func:`~hrchy_sc.tl.align` then unifies the labels.
     rng
@@ -106,36 +111,34 @@ def hierarchy(
     table = table_of(adata, table_key)
     request = Request.check(n_cn, n_tc, levels, preset, settings, smoothing, rng)
     request.check_room(table.n_obs)
+    options = request.options(batch_key)
     device, keys = check_device(device), level_keys(list(request.levels), key_added)
-    inputs = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key)
+    inputs = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key)
     check_room(table, key_added, list(keys), inputs.params, copy)
     params = inputs.params | request.params() | {"per_sample": per_sample}
 
     if per_sample:
-        tree, labels, extra = _fit_each(inputs, request, keys, device, n_jobs, show_progress_bar)
+        tree, labels, extra = _fit_each(inputs, options, keys, device, n_jobs, show_progress_bar)
         record = new_record(tree, list(request.levels), params, inputs.types.names, None) | extra
     else:
-        fit, tree, labels = _fit(inputs.tissue(), request, keys, device, show_progress_bar)
+        fit, tree, labels = _fit(inputs.tissue(), options, keys, device, show_progress_bar)
         request.report(fit.model, tree.nunique().tolist())
         record = new_record(tree, list(request.levels), params, inputs.types.names, fit)
-    inputs.graph.write(table := write_result(table, key_added, record, labels, copy))
+    table = write_result(table, key_added, record, labels, copy)
+    inputs.graph.write(table)
     return table if copy else None
 
 
 def _fit(
-    tissue: Tissue, request: Request, keys: Mapping[str, str], device: torch.device, shown: bool = False
+    tissue: Tissue, options: Options, keys: Mapping[str, str], device: torch.device, shown: bool = False
 ) -> tuple[Fit, pd.DataFrame, Labels]:
-    steps = request.settings.steps
-    with progress_bar(2 * steps, "Finding structures", shown) as bar:
-        blocks = Blocks(tissue, device)
-        fit = blocks.fit(request.counts, request.settings, request.smoothing, request.seed, bar.update)
-        soft = blocks.label(fit.model, lambda share: bar.update(int(share * steps)))
-    tree = name_units(fit.model.groups, unit_sizes(soft), keys)
+    fit, sizes, soft = run_here(tissue, options, device, shown)
+    tree = name_units(fit.model.groups, sizes, keys)
     return fit, tree, labels_from(soft, tree)
 
 
 def _fit_each(
-    inputs: Inputs, request: Request, keys: Mapping[str, str], device: torch.device, n_jobs: int | None, shown: bool
+    inputs: Inputs, options: Options, keys: Mapping[str, str], device: torch.device, n_jobs: int | None, shown: bool
 ) -> tuple[pd.DataFrame, Labels, dict[str, Any]]:
     if inputs.graph.layout.library_key is None:
         raise InputError("`per_sample=True` needs samples. Pass `library_key=`.")
@@ -144,7 +147,7 @@ def _fit_each(
 
         def task(of_sample: np.ndarray) -> Any:
             bar.update()
-            return delayed(_fit)(tissue.take(of_sample), request, keys, device)
+            return delayed(_fit)(tissue.take(of_sample), options, keys, device)
 
         done = Parallel(n_jobs=n_jobs)(map(task, rows.values()))
     fits, trees, labels = (dict(zip(rows, part, strict=True)) for part in zip(*done, strict=True))

@@ -21,6 +21,7 @@ def predict(
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
     library_key: LibraryKey = None,
+    batch_key: str | None = None,
     spatial_key: str | None = None,
     key: str | None = None,
     device: str | torch.device = "cpu",
@@ -30,13 +31,15 @@ def predict(
 ) -> AnnData | None:
     """Label new samples with a stored model. Structures keep their names and colours, and types are matched by name.
 
+    Each new batch gets its own version of the structures, as in the fit, unless that had `batch_key=False`.
+
     Parameters
     ----------
     query
         The cells to label. If they have no graph, one is built as the reference's was.
     reference
         A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of its h5ad file or zarr store.
-    cell_type_key, proportions_key, library_key, spatial_key
+    cell_type_key, proportions_key, library_key, batch_key, spatial_key
         Where the query's inputs are, if not where the reference's were.
     key
         The result in the reference's `uns`, if it has several.
@@ -68,7 +71,7 @@ def predict(
     model = Reference.read(reference, key, table_key)
     keys = model.keys(key_added)
     fitted = model.record["params"]
-    inputs = Inputs.like(fitted, query, table_key, cell_type_key, proportions_key, spatial_key, library_key)
+    inputs = Inputs.like(fitted, query, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key)
     check_room(table, key_added, keys, inputs.params, copy)
     table = model.write(table, inputs, *model.apply(inputs, device), key_added, copy)
     return table if copy else None

@@ -1,6 +1,7 @@
 """`tl.select_k`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import combinations, product
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from hrchy_sc._model.stability import one_run
 from hrchy_sc._stats.scores import pair_agreement
 from hrchy_sc._store.container import Data, table_of, target
 from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import LibraryKey
+from hrchy_sc._store.layout import BatchKey, LibraryKey
 from hrchy_sc._store.limits import MAX_FITS, MAX_STRUCTURES
 from hrchy_sc._store.options import one_of, seed_of, whole_number
 from hrchy_sc._store.request import Request, check_device
@@ -32,6 +33,7 @@ def select_k(
     cell_type_key: str = "cell_type",
     proportions_key: str | None = None,
     library_key: LibraryKey = None,
+    batch_key: BatchKey = None,
     spatial_key: str | None = None,
     preset: Literal["default", "paper"] = "default",
     smoothing: float | None = None,
@@ -62,7 +64,7 @@ def select_k(
         What to rank by. `"fmi"` is the paper's Fowlkes-Mallows index, and `"ari"` the adjusted Rand index. Both favour
         few CNs, because merging true CNs is as repeatable as finding them. `"detail"` is `ari` + 0.1 ln `n_cn`, which
         prefers the finest numbers that are still stable.
-    cell_type_key, proportions_key, library_key, spatial_key, preset, smoothing, settings, rng, device
+    cell_type_key, proportions_key, library_key, batch_key, spatial_key, preset, smoothing, settings, rng, device
         As in :func:`~hrchy_sc.tl.hierarchy`.
     n_jobs
         Fits to run at once, through joblib. Under `joblib.parallel_config(backend="dask")` they run on a cluster.
@@ -97,14 +99,15 @@ def select_k(
         raise InputError(f"The grid has {len(grid) * n_runs:,} fits with `n_tc` ≤ `n_cn`. It needs 1 to {MAX_FITS:,}.")
     request = Request.check(*max(grid), None, preset, settings, smoothing, seed)
     request.check_room(table.n_obs)
-    tissue = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key).tissue()
+    options = request.options(batch_key)
+    tissue = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key).tissue()
     samples = [rows for rows in rows_by_group(tissue.sample) if len(rows) > 1]
 
     rows = []
     with Parallel(n_jobs=n_jobs) as parallel, progress_bar(len(grid), "Trying numbers", show_progress_bar) as bar:
         for counts in grid:
             runs = parallel(
-                delayed(one_run)(tissue, counts, request.settings, request.smoothing, seed + run, device)
+                delayed(one_run)(tissue, replace(options, counts=counts, seed=seed + run), device)
                 for run in range(n_runs)
             )
             labels, losses = zip(*runs, strict=True)

@@ -43,7 +43,7 @@ def bare(seed):
 
 def stable(seed):
     adata, n_cn, n_tc = tissue(seed, 12_000)
-    table = hs.tl.select_k(adata, n_cn=range(n_cn - 2, n_cn + 3), n_runs=3, settings={"steps": 60}, **QUIET)
+    table = hs.tl.select_k(adata, n_cn=range(n_cn - 2, n_cn + 3), n_runs=3, **QUIET)
     best = {score: table.sort_values(["complete", score]).iloc[-1] for score in ("detail", "ari", "fmi")}
     return pd.DataFrame({score: hits(n_cn, n_tc, row["n_cn"], row["n_tc"]) for score, row in best.items()}).T
 

@@ -9,8 +9,8 @@ from joblib import Parallel, delayed
 
 import hrchy_sc as hs
 
-from .accuracy import TRUTH
 from .measure import show
+from .suites import TRUTH
 
 SPLEENS = ["BALBc-1", "BALBc-2", "BALBc-3"]
 SHAPES = ["patches", "layers", "rings", "follicles"]

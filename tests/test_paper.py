@@ -1,18 +1,17 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
+from helpers import f1, fit, small
 from scipy import stats
-from sklearn.metrics import mutual_info_score
-from torch_geometric.nn import DenseGraphConv, dense_mincut_pool
+from torch_geometric.nn import dense_mincut_pool
 
 from hrchy_sc._geometry.neighbors import knn_distances
-from hrchy_sc._model import losses
-from hrchy_sc._model.diffusion import Diffusion
-from hrchy_sc._model.network import assign_structures, initial_weights, structure_graph
-from hrchy_sc._model.settings import Settings
-from hrchy_sc._model.tissue import Tissue
-from hrchy_sc._model.train import _draw_edges
-from hrchy_sc._model.training_set import TrainingSet
+from hrchy_sc._model.networks.paper import losses
+from hrchy_sc._model.networks.paper.network import CellLevel, structure_graph
+from hrchy_sc._model.networks.paper.training import draw_edges, least_loss_grouping
+from hrchy_sc._model.settings import PaperSettings
 
 
 def graph_and_logits(seed, n=60, c=4):
@@ -41,28 +40,20 @@ def test_mincut_over_all_edges_equals_pyg_in_value_and_gradient(seed):
 def test_sampled_mincut_converges_to_pyg():
     graph, dense, logits = graph_and_logits(0, n=300)
     exact = sum(dense_mincut_pool(dense, dense, logits)[2:]).item()
-    training = TrainingSet(Tissue(graph, None, None, np.zeros(300, int)), np.ones(300), None, None)
 
     def error(edges):
-        batches = zip(*_draw_edges(training, Settings(steps=20, batch_edges=edges), 0), strict=True)
+        settings = PaperSettings(steps=20, batch_edges=edges)
+        batches = zip(*draw_edges(graph, np.ones(300), settings, np.random.default_rng(0)), strict=True)
         values = [sum(losses.mincut(logits.softmax(1)[ends], torch.tensor(share))).item() for ends, share in batches]
         return np.sqrt(np.mean(np.square(np.array(values) - exact)))
 
     assert error(40_000) < min(error(400) / 5, 0.005)
 
 
-def test_information_is_the_mutual_information():
-    rng = np.random.default_rng(0)
-    labels = rng.integers(0, 3, (2, 200))
-    types = np.where(rng.random((2, 200)) < 0.5, labels, rng.integers(0, 5, (2, 200)))
-    value = losses.information(torch.eye(3)[labels], torch.full((2, 200), 1 / 400), torch.eye(5)[types])
-    assert value.item() == pytest.approx(mutual_info_score(labels.ravel(), types.ravel()), abs=1e-5)
-
-
 def test_balance_and_consistency_follow_their_formulas():
     soft = torch.tensor(np.random.default_rng(0).dirichlet([1, 2, 4], (5, 7)))
     entropy = stats.entropy(soft.mean(1).numpy(), axis=1)
-    assert losses.imbalance(soft).item() == pytest.approx(np.mean(1 - entropy / np.log(3)))
+    assert losses.imbalance(soft).numpy() == pytest.approx(1 - entropy / np.log(3))
     assert losses.consistency(soft).item() == pytest.approx(soft.numpy().var(axis=0).sum(axis=1).mean())
 
 
@@ -72,20 +63,33 @@ def test_pruning_keeps_the_edges_above_the_threshold():
     assert structure_graph(contact, pruning=True).tolist() == expected
 
 
-def test_upper_level_is_pygs_graph_convolution():
-    generator = torch.Generator().manual_seed(0)
-    weights = initial_weights(torch.rand(9, 3, generator=generator), [5, 2], 8, generator)
-    pooled, graph = torch.randn(5, 8, generator=generator), torch.rand(5, 5, generator=generator).round()
-    pooled -= pooled.mean(0)
-    pooled /= pooled.square().mean().sqrt()
-    layer = DenseGraphConv(8, 8, bias=False)
-    layer.lin_root.weight.data, layer.lin_rel.weight.data = weights["level1_embed_weight"].T.chunk(2, dim=1)
-    torch.testing.assert_close(assign_structures(weights, 1, pooled, graph)[0], layer(pooled, graph)[0].relu())
+def test_sums_computed_beforehand_give_pygs_graph_convolution():
+    _, dense, logits = graph_and_logits(1)
+    types, level = logits.detach().float(), CellLevel(4, 8, 3)
+    embedding, _ = level(torch.stack([types, dense.float() @ types], dim=1))
+    torch.testing.assert_close(embedding, level.convolution(types, dense.nonzero().T).relu(), atol=1e-4, rtol=1e-5)
 
 
-def test_a_hop_is_the_mean_over_a_cell_and_its_neighbours():
-    graph, dense, logits = graph_and_logits(1)
-    walk, values = (dense + torch.eye(60)).float(), logits.detach().float()
-    torch.testing.assert_close(
-        Diffusion.on(graph, torch.device("cpu")).hop(values), walk @ values / walk.sum(1)[:, None]
-    )
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tree_has_the_least_coarse_loss_by_pyg(seed):
+    contact = torch.tensor(np.random.default_rng(seed).exponential(size=(7, 7)) ** 2)
+    graph = structure_graph(contact + contact.T, pruning=True)
+
+    def loss(groups):
+        member = torch.eye(2, dtype=torch.float64)[list(groups)]
+        balance = 1 - stats.entropy(member.mean(0).numpy()) / np.log(2)
+        return sum(dense_mincut_pool(graph, graph, 100 * member)[2:]).item() + balance
+
+    found = least_loss_grouping(contact + contact.T, 2, PaperSettings())
+    assert loss(found) == pytest.approx(min(map(loss, product([0, 1], repeat=7))), abs=1e-5)
+
+
+@pytest.mark.parametrize("tree_search", [True, False])
+def test_equal_layers_are_found_and_the_losses_recorded(tree_search):
+    adata = fit(small(n_cells=4000, sizes=[[1, 1], [1, 1]]), preset="paper", settings={"tree_search": tree_search})
+    assert f1(adata) > 0.85
+    assert not tree_search or f1(adata, "TC") > 0.9
+    loss = adata.uns["hierarchy"]["loss"]
+    assert set(loss["term"]) == {"mincut", "consistency", "balance"}
+    mincut = loss.query("level == 'CN' and term == 'mincut'")["value"]
+    assert mincut.tail(10).mean() < mincut.head(3).mean() - 0.1

@@ -1,4 +1,4 @@
-"""k-means without chance."""
+"""Deterministic k-means, started by bisection along principal axes."""
 
 import warnings
 

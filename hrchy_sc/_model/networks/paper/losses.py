@@ -1,9 +1,10 @@
-"""The loss terms. Those on cells are ratios of sums over edges, so a sample of edges estimates them."""
+"""The paper's loss terms. Those on cells are ratios of sums over edges, so a sample of edges estimates them."""
 
 import math
 
 import torch
 from torch import Tensor
+from torch_geometric.nn import dense_mincut_pool
 
 
 def contact(ends: Tensor) -> Tensor:
@@ -20,30 +21,19 @@ def mincut(ends: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
     cut = -(ends[..., 0, :, :] * ends[..., 1, :, :]).sum(dim=(-2, -1)) / (ends.square().sum(dim=(-3, -2, -1)) / 2)
     cells = ends.flatten(-3, -2)
     gram = (cells * share.reshape(-1, 1)).mT @ cells
-    even = torch.eye(gram.shape[-1], device=gram.device) / math.sqrt(gram.shape[-1])
-    uneven = torch.linalg.matrix_norm(gram / torch.linalg.matrix_norm(gram, keepdim=True) - even)
-    return cut.mean(), uneven.mean()
+    return cut.mean(), _unevenness(gram).mean()
 
 
 def dense_mincut(logits: Tensor, graph: Tensor) -> Tensor:
     """Return the MinCut loss on a small dense graph, averaged over a leading axis."""
-    from torch_geometric.nn import dense_mincut_pool  # seconds to import, and only the paper's objective needs it
-
     _, _, cut, uneven = dense_mincut_pool(graph[..., :1], graph, logits)
     return cut + uneven
 
 
-def information(ends: Tensor, share: Tensor, types: Tensor) -> Tensor:
-    """Return the mutual information between structures and types, which is the likelihood up to a constant."""
-    joint = (ends * share[..., None]).flatten(-3, -2).mT @ types.flatten(0, 1) + 1e-9
-    joint = joint / joint.sum(dim=(-2, -1), keepdim=True)
-    apart = joint.sum(dim=-1, keepdim=True) * joint.sum(dim=-2, keepdim=True)
-    return (joint * (joint / apart).log()).sum(dim=(-2, -1)).mean()
-
-
-def border(ends: Tensor) -> Tensor:
-    """Return the share of the edges that cross between structures."""
-    return 1 - (ends[..., 0, :, :] * ends[..., 1, :, :]).sum(dim=-1).mean()
+def coarse_loss(member: Tensor, graph: Tensor, balance: float) -> Tensor:
+    """Return MinCut plus balance for each of many hard groupings (candidates × structures × groups)."""
+    inside = ((graph @ member) * member).sum(dim=(-2, -1))
+    return -inside / graph.sum() + _unevenness(member.mT @ member) + balance * imbalance(member)
 
 
 def consistency(soft: Tensor) -> Tensor:
@@ -52,6 +42,11 @@ def consistency(soft: Tensor) -> Tensor:
 
 
 def imbalance(soft: Tensor) -> Tensor:
-    """Return one minus the normalised entropy of the column means."""
+    """Return one minus the normalised entropy of the column means, for each leading index."""
     mean = soft.mean(dim=-2).clamp_min(1e-9)
-    return 1 + (mean * mean.log()).sum(dim=-1).mean() / math.log(max(soft.shape[-1], 2))
+    return 1 + (mean * mean.log()).sum(dim=-1) / math.log(max(soft.shape[-1], 2))
+
+
+def _unevenness(gram: Tensor) -> Tensor:
+    even = torch.eye(gram.shape[-1], device=gram.device) / math.sqrt(gram.shape[-1])
+    return torch.linalg.matrix_norm(gram / torch.linalg.matrix_norm(gram, keepdim=True) - even)

@@ -1,0 +1,74 @@
+"""Every number of the default model that is set by hand. `benchmarks.sensitivity` moves each of them."""
+
+# The data that a fit sees
+
+NEAR = 7
+"""Cells in the near neighbourhood: about those that a cell touches."""
+WIDE = 22
+"""Cells in the wide neighbourhood: those of the default graph. One *hop* averages over them."""
+SHEET = 1.25
+"""A type in sheets is this many times as frequent among its cells' near neighbours as among their wide ones."""
+TRAINING_CELLS = 100_000
+TILE = 512
+"""Cells in a training tile."""
+UNUSUAL_TILES = 20
+"""Tiles that join the training set because nothing in it is like them."""
+
+# The scale
+
+SIGNIFICANT = 3.0
+"""Standard errors by which neighbours must be alike, for a tissue to have structure."""
+HIDDEN = 0.2
+"""The share of the cells whose types are hidden, to be predicted from the others."""
+SMOOTH_REACH = 4.0
+"""The reach, in hops, from which a tissue is smoothed in full."""
+REPEATS = 0.25
+"""Where even the most scattered type has this excess of like neighbours, rows are taken for pieces of cells."""
+
+# What a structure is made of
+
+SHRINKAGE = 0.1
+"""The share of the tissue's average in each structure's frequencies. It bounds what one odd cell can prove."""
+BATCH_EFFECT = 0.05
+"""Batches get their own versions if that explains this much more, in units of the spatial information."""
+SPOT_POWER = 1.2
+"""A spot of m cells weighs m to this power against its neighbours. m is measured between spots, so it is too low."""
+ADAPTATION = 0.5
+"""The share of a batch's own rates that is discounted. At 1 a pure tumour could pass for a tumour-rich stroma."""
+
+# The search
+
+PATCHES = 5000
+CENTRING = 0.8
+"""The share of a batch's own composition that is removed before k-means."""
+OVER_CLUSTERING = 3.0
+"""The most clusters that k-means makes for each structure."""
+BORDER_PRICE = 1.5
+"""What a cell pays when all its neighbours lie in other structures, in units of the spatial information."""
+LABEL_WEIGHT = 2.5
+"""The weight of the neighbours' labels in the search. The network starts from it, and learns its own."""
+FLOOR = 0.01
+"""The support of a structure where no neighbour carries it, so that strong evidence can still start it there."""
+ROUNDS = 8
+"""Of any iteration that is run until it settles."""
+MISFITS = 0.03
+"""The share of the patches, the worst explained, among which further structures are sought."""
+CHARGE = 0.01
+"""The share of the spatial information that a further structure must predict, when their number is chosen."""
+DISTINCT = 0.5
+"""A structure whose types overlap with no other's by this much is not charged."""
+
+# The tree
+
+RARE_TYPE = 0.2
+"""Types rarer than this share of the average type count for less, or a speck of one would be a compartment."""
+SIZE_POWER = 1 / 3
+"""The power of its size by which a structure votes, and of their contact by which two are tied."""
+TIE_WEIGHT = 0.5
+"""The weight of keeping ties inside groups, against 1 for the enrichment that the groups explain."""
+TIE_OVERLAP = 4.0
+"""The power of two structures' overlap in types, in their tie."""
+
+# The network
+
+LAYERS = 4

@@ -1,0 +1,1 @@
+"""What a structure is made of, and how likely that makes each cell."""

@@ -1,0 +1,50 @@
+"""Cells in spatial order, a block of samples at a time.
+
+The rest of the model expects that order. It makes a run of rows a tile, and keeps sparse products in the cache.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from hrchy_sc._geometry.neighbors import rows_by_group, spatial_order
+
+from .tissue import Tissue, membership
+
+# Small samples are processed together, up to this many cells, to spare the cost of each call.
+_BLOCK = 100_000
+
+
+class Blocks:
+    """A tissue with the spatial order of its cells."""
+
+    def __init__(self, tissue: Tissue) -> None:
+        self.tissue = tissue
+        self.samples = [rows[spatial_order(tissue.xy[rows])] for rows in rows_by_group(tissue.sample)]
+        """The rows of each sample, in spatial order."""
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, Tissue]]:
+        """Yield the rows and the cells of each block. A block holds whole samples and whole batches."""
+        for run in self._runs():
+            rows = np.concatenate(run)
+            yield rows, self.tissue.take(rows)
+
+    def _runs(self) -> Iterator[list[np.ndarray]]:
+        run: list[np.ndarray] = []
+        cells = 0
+        for linked in self._linked_samples():
+            samples = [self.samples[sample] for sample in linked]
+            size = sum(map(len, samples))
+            if run and cells + size > _BLOCK:
+                yield run
+                run, cells = [], 0
+            run.extend(samples)
+            cells += size
+        yield run
+
+    def _linked_samples(self) -> list[np.ndarray]:
+        """Return the groups of samples that share batches."""
+        overlap = membership(self.tissue.sample) @ membership(self.tissue.batch).T
+        _, group = connected_components(overlap @ overlap.T, directed=False)
+        return rows_by_group(group)

@@ -1,0 +1,103 @@
+"""Averages over each cell's near and wide neighbourhood, of about the same size on any graph."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from .. import constants
+from .products import SparseMatrix
+from .sheets import in_sheets
+from .tissue import Tissue
+
+_CHUNK = 20_000
+
+
+@dataclass(frozen=True)
+class Neighborhoods:
+    """Two random walks. A cell is no neighbour of itself, so its own type never comes back as support."""
+
+    near: SparseMatrix
+    wide: SparseMatrix
+    in_sheet: np.ndarray
+    """Which cells lie in thin sheets. Their neighbours are the other such cells."""
+
+    @classmethod
+    def of(cls, tissue: Tissue, device: torch.device) -> Self:
+        """Derive both from the tissue's graph."""
+        wide = wide_graph(tissue)
+        near = shortest_edges(wide, tissue.xy, constants.NEAR)
+        return cls._on(near, wide, np.zeros(len(tissue), bool), device)
+
+    def with_sheets(self, tissue: Tissue, sheet_types: np.ndarray) -> Self:
+        """Cut the edges between the sheets of these types and all other cells."""
+        if not sheet_types.any():
+            return self
+        in_sheet = in_sheets(tissue.types, self.near.matrix, sheet_types)
+
+        def cut(graph: sparse.csr_array) -> sparse.csr_array:
+            return _with_edges(graph, np.repeat(in_sheet, np.diff(graph.indptr)) == in_sheet[graph.indices])
+
+        return self._on(cut(self.near.matrix), cut(self.wide.matrix), in_sheet, self.wide.device)
+
+    def blend(self, values: Tensor, wide_share: float) -> Tensor:
+        """Return a weighted mean of the near and the wide average."""
+        return torch.lerp(self.near @ values, self.wide @ values, wide_share)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep these cells, and the edges among them."""
+        near, wide = (walk.matrix[rows][:, rows] for walk in (self.near, self.wide))
+        return self._on(near, wide, self.in_sheet[rows], self.wide.device)
+
+    @classmethod
+    def _on(cls, near: sparse.csr_array, wide: sparse.csr_array, in_sheet: np.ndarray, device: torch.device) -> Self:
+        return cls(SparseMatrix(walk(near), device), SparseMatrix(walk(wide), device), in_sheet)
+
+
+def walk(graph: sparse.csr_array) -> sparse.csr_array:
+    """Return the matrix that averages over each cell's neighbours."""
+    degree = np.diff(graph.indptr)
+    weights = np.repeat(1 / np.maximum(degree, 1).astype(np.float32), degree)
+    return sparse.csr_array((weights, graph.indices, graph.indptr), shape=graph.shape)
+
+
+def wide_graph(tissue: Tissue) -> sparse.csr_array:
+    """Add the neighbours' neighbours to a sparse graph, or drop the longest edges of a dense one."""
+    graph = tissue.graph
+    if _typical_degree(graph) < constants.WIDE / 2:
+        step = walk(graph) + sparse.eye_array(len(tissue), dtype=np.float32, format="csr")
+        graph = step @ step
+        graph.setdiag(0)
+        graph.eliminate_zeros()
+    if _typical_degree(graph) > constants.WIDE * 1.5:
+        graph = shortest_edges(graph, tissue.xy, constants.WIDE)
+    return graph
+
+
+def _typical_degree(graph: sparse.csr_array) -> float:
+    return float(np.median(np.diff(graph.indptr)))
+
+
+def shortest_edges(graph: sparse.csr_array, xy: np.ndarray, count: float) -> sparse.csr_array:
+    """Keep about `count` edges of each cell: those within a radius, so that a lattice has no favoured direction."""
+    kept = []
+    for first in range(0, len(xy), _CHUNK):
+        starts = graph.indptr[first : first + _CHUNK + 1]
+        degree = np.diff(starts)
+        source = np.repeat(np.arange(len(degree)), degree)
+        offsets = xy.take(graph.indices[starts[0] : starts[-1]], axis=0) - xy[first:].take(source, axis=0)
+        length = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        degree = np.maximum(degree, 1)
+        # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.
+        disc = 1.5 * np.bincount(source, length, len(degree)) / degree
+        radius = disc * np.sqrt(count / degree)
+        kept.append(length <= radius[source])
+    return _with_edges(graph, np.concatenate(kept))
+
+
+def _with_edges(graph: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
+    starts = np.concatenate([[0], np.cumsum(mask, dtype=graph.indptr.dtype)])[graph.indptr]
+    return sparse.csr_array((graph.data[mask], graph.indices[mask], starts.astype(graph.indptr.dtype)), graph.shape)

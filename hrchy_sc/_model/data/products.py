@@ -1,0 +1,92 @@
+"""Products with sparse matrices, and the few other tensor operations that the whole model shares."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+
+class SparseMatrix:
+    """A constant sparse matrix on a device. Gradients pass through `matrix @ values`."""
+
+    def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
+        self.matrix = matrix
+        self.device = device
+        self._columns = torch.as_tensor(matrix.indices, device=device)
+        self._starts = torch.as_tensor(matrix.indptr.astype(matrix.indices.dtype), device=device)
+        self._weights = torch.as_tensor(matrix.data, dtype=torch.float32, device=device)
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        """Return the transpose."""
+        return SparseMatrix(self.matrix.T.tocsr(), self.device)
+
+    def __matmul__(self, values: Tensor) -> Tensor:
+        return _Product.apply(self, values) if values.requires_grad else self.multiply(values)
+
+    def multiply(self, values: Tensor) -> Tensor:
+        """Return the product, without a gradient."""
+        # This is a CSR product that every device has, and it is faster than torch's sparse one.
+        return torch.nn.functional.embedding_bag(
+            self._columns,
+            values.detach().contiguous(),
+            self._starts,
+            mode="sum",
+            per_sample_weights=self._weights,
+            include_last_offset=True,
+        )
+
+    def repeat(self, values: Tensor, times: int) -> Tensor:
+        """Multiply several times."""
+        for _ in range(times):
+            values = self @ values
+        return values
+
+
+class _Product(torch.autograd.Function):
+    """The gradient of a product is one with the transpose, which is far quicker than that of `embedding_bag`."""
+
+    @staticmethod
+    def forward(context: Any, matrix: SparseMatrix, values: Tensor) -> Tensor:
+        context.matrix = matrix
+        return matrix.multiply(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+        return None, context.matrix.transposed.multiply(gradient)
+
+
+def row_means(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Scale the rows of a sparse matrix to sum to 1. Empty rows stay empty."""
+    totals = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
+    values = (matrix.data / totals).astype(np.float32)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def shares(mass: Tensor) -> Tensor:
+    """Scale rows to sum to 1. Empty rows stay empty."""
+    return mass / mass.sum(dim=-1, keepdim=True).clamp_min(1e-12)
+
+
+def softmax(logits: Tensor) -> Tensor:
+    """Return the softmax of each row."""
+    # torch's own is slow on narrow rows, and its denormal numbers would slow every later product.
+    peak = logits.detach().amax(dim=1, keepdim=True)
+    odds = (logits - peak).clamp_(min=-25).exp_()
+    return odds / odds.sum(dim=1, keepdim=True)
+
+
+def one_hot(labels: np.ndarray | Tensor) -> Tensor:
+    """Turn labels into assignments."""
+    labels = torch.as_tensor(labels).long()
+    return torch.eye(int(labels.max()) + 1, device=labels.device)[labels]
+
+
+def to_numpy(values: Tensor) -> np.ndarray:
+    """Return a small tensor as an array of doubles."""
+    return values.detach().cpu().numpy().astype(np.float64)

@@ -1,0 +1,128 @@
+"""A bounded set of tiles, so that a fit costs the same for any number of cells.
+
+Tiles are spread evenly over the samples. Those least like any that were drawn are added, so that a structure can
+be founded by cells anywhere.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize, sparse
+
+from .. import constants
+from .blocks import Blocks
+from .products import row_means
+from .tissue import Tissue, membership
+
+# A tile is compared with others in this many pieces, so that a small structure stands out in one of them.
+_PIECES = 8
+# There are fewer training cells where cells × types would pass this.
+_MOST_ENTRIES = 20_000_000
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The tiles of a tissue, in its spatial order."""
+
+    sizes: np.ndarray
+    sample_sizes: np.ndarray
+    """The size of each tile's sample."""
+    pieces: sparse.csr_array
+    """The root of the composition of each piece of each tile."""
+
+    @classmethod
+    def of(cls, blocks: Blocks) -> Self:
+        """Cut each sample into tiles."""
+        sizes, sample_sizes = _tile_sizes(blocks)
+        tile = np.repeat(np.arange(len(sizes)), sizes)
+        position = np.arange(len(tile)) - (np.cumsum(sizes) - sizes)[tile]
+        piece = tile * _PIECES + position * _PIECES // np.maximum(sizes, constants.TILE // 2)[tile]
+        counts = membership(piece) @ blocks.tissue.types[np.concatenate(blocks.samples)]
+        counts.resize((len(sizes) * _PIECES, counts.shape[1]))
+        return cls(sizes, sample_sizes, row_means(counts).sqrt())
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The cells of the chosen tiles."""
+
+    tissue: Tissue
+    weight: np.ndarray
+    """Each cell's weight in the objective."""
+    intact: np.ndarray
+    """Which cells have kept all their neighbours."""
+
+    @classmethod
+    def draw(cls, blocks: Blocks, tile_weights: np.ndarray) -> Self | None:
+        """Take the tiles that have a weight, if there are any."""
+        weight = np.repeat(tile_weights, _tile_sizes(blocks)[0])
+        rows = np.concatenate(blocks.samples)[weight > 0]
+        if not len(rows):
+            return None
+        tissue = blocks.tissue.take(rows)
+        intact = np.diff(tissue.graph.indptr) == np.diff(blocks.tissue.graph.indptr)[rows]
+        return cls(tissue, weight[weight > 0].astype(np.float32), intact)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Put the draws from several tissues together."""
+        return cls(
+            Tissue.join([part.tissue for part in parts]),
+            np.concatenate([part.weight for part in parts]),
+            np.concatenate([part.intact for part in parts]),
+        )
+
+
+def choose_tiles(surveys: Sequence[Survey]) -> list[np.ndarray]:
+    """Return, for each survey, the weight of a cell in each tile: 0 if it is not drawn, and on average 1 if it is."""
+    sizes = np.concatenate([survey.sizes for survey in surveys])
+    sample_sizes = np.concatenate([survey.sample_sizes for survey in surveys])
+    pieces = sparse.vstack([survey.pieces for survey in surveys], format="csr")
+    budget = min(constants.TRAINING_CELLS, _MOST_ENTRIES // pieces.shape[1])
+
+    # A sample counts by the root of its size, so a large one cannot drown the rest.
+    # Samples smaller than a tile are weighted linearly.
+    weight = 1 / np.sqrt(np.maximum(sample_sizes, constants.TILE))
+    chance = _chances(weight, sizes, budget)
+    drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+    chance[_unusual_tiles(pieces, drawn)] = 1
+    drawn |= chance == 1
+
+    weight = np.where(drawn, weight / chance, 0)
+    weight /= np.average(weight[drawn], weights=sizes[drawn])
+    return np.split(weight, np.cumsum([len(survey.sizes) for survey in surveys])[:-1])
+
+
+def _tile_sizes(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+    """Return the size of each tile and of its sample. Halving a sample's spatial order again and again gives boxes."""
+    sizes, sample_sizes = [], []
+    for rows in blocks.samples:
+        count = 2 ** max(int(np.ceil(np.log2(len(rows) / constants.TILE))), 0)
+        sizes.append(np.diff(np.arange(count + 1) * len(rows) // count))
+        sample_sizes.append(np.full(count, len(rows)))
+    return np.concatenate(sizes), np.concatenate(sample_sizes)
+
+
+def _chances(weight: np.ndarray, sizes: np.ndarray, budget: int) -> np.ndarray:
+    """Return each tile's chance to be drawn: in proportion to its weight, as far as that stays below 1."""
+    if sizes.sum() <= budget:
+        return np.ones(len(sizes))
+    factor = optimize.brentq(lambda factor: np.minimum(factor * weight, 1) @ sizes - budget, 0, 2 / weight.min())
+    return np.minimum(factor * weight, 1)
+
+
+def _unusual_tiles(pieces: sparse.csr_array, drawn: np.ndarray) -> np.ndarray:
+    """Return the tiles that hold the pieces least like any drawn piece."""
+    if drawn.all():
+        return np.empty(0, int)
+    typed = np.diff(pieces.indptr) > 0
+    known = pieces[np.repeat(drawn, _PIECES)].toarray()
+    # The product of two roots of compositions is their overlap, which is 1 where they are the same.
+    overlap = [
+        (pieces[first : first + _CHUNK].toarray() @ known.T).max(axis=1) for first in range(0, len(typed), _CHUNK)
+    ]
+    worst = np.where(typed, np.concatenate(overlap), 1).reshape(-1, _PIECES).min(axis=1)
+    return np.argsort(worst, kind="stable")[: constants.UNUSUAL_TILES]

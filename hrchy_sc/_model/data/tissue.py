@@ -1,0 +1,69 @@
+"""The cells that the model sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """One or more samples."""
+
+    graph: sparse.csr_array
+    """Symmetric, without self-loops or edges between samples. Only its pattern is read."""
+    types: sparse.csr_array
+    """Cells × types. Rows sum to 1, or to 0 where the type is missing."""
+    xy: np.ndarray
+    sample: np.ndarray
+    """Each cell's sample, numbered from 0 without gaps."""
+    batch: np.ndarray
+    """Each cell's batch, numbered likewise."""
+
+    def __len__(self) -> int:
+        return len(self.sample)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep these cells, in this order, and the edges among them."""
+        graph = self.graph[rows][:, rows]
+        return type(self)(
+            graph, self.types[rows], self.xy[rows], renumber(self.sample[rows]), renumber(self.batch[rows])
+        )
+
+    def hiding(self, hidden: np.ndarray) -> Self:
+        """Return the same cells, without the types of those in the mask."""
+        types = sparse.diags_array((~hidden).astype(np.float32)) @ self.types
+        types.eliminate_zeros()
+        return replace(self, types=types)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Put tissues side by side. Each keeps its own samples and batches."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            sparse.csr_array(sparse.block_diag([part.graph for part in parts], format="csr")),
+            sparse.vstack([part.types for part in parts], format="csr"),
+            np.concatenate([part.xy for part in parts]),
+            _join_codes([part.sample for part in parts]),
+            _join_codes([part.batch for part in parts]),
+        )
+
+
+def renumber(codes: np.ndarray) -> np.ndarray:
+    """Close the gaps between codes, keeping their order."""
+    used = np.bincount(codes) > 0
+    return (np.cumsum(used) - 1)[codes]
+
+
+def membership(codes: np.ndarray, weight: np.ndarray | None = None) -> sparse.csr_array:
+    """Return groups × cells, which sums over each group with these weights."""
+    values = np.ones(len(codes), np.float32) if weight is None else weight.astype(np.float32)
+    return sparse.csr_array((values, (codes, np.arange(len(codes)))))
+
+
+def _join_codes(parts: Sequence[np.ndarray]) -> np.ndarray:
+    ends = np.cumsum([codes.max() + 1 for codes in parts])
+    return np.concatenate([codes + first for codes, first in zip(parts, [0, *ends[:-1]], strict=True)])

@@ -1,0 +1,1 @@
+"""The networks that label cells, and their training."""

@@ -1,0 +1,133 @@
+"""The default network: each layer is a round of mean-field message passing through all levels at once.
+
+Its columns are the structures of all levels side by side. The logit of a CN adds up its own column and those of
+its ancestors, so a compartment's evidence and borders move the borders of the CNs in it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .. import constants
+from ..content.composition import Composition
+from ..content.profiles import Profiles
+from ..data.neighborhoods import Neighborhoods
+from ..data.products import softmax
+from ..search.scale import Scale
+from ..settings import Adaptation
+
+_SMALL = 0.1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the types say for each column, at four reaches: in the cell itself, near, wide and far."""
+
+    shared: Tensor
+    """Reaches × cells × columns, under the profiles that all batches share."""
+    typed: Tensor
+    """Reaches × cells × 1: the share of typed cells behind it."""
+
+    @classmethod
+    def gather(cls, own: Tensor, typed: Tensor, neighborhoods: Neighborhoods, scale: Scale) -> Self:
+        """Average each cell's own evidence over its neighbourhoods."""
+        values = torch.cat([own, typed], dim=1)
+        wide = neighborhoods.wide @ values
+        far = neighborhoods.wide.repeat(wide, max(round(scale.reach) - 1, 1))
+        stacked = torch.stack([values, neighborhoods.near @ values, wide, far])
+        stacked[1:] /= scale.typed
+        return cls(stacked[..., :-1], stacked[..., -1:])
+
+    def weighted(self, weights: Tensor, offsets: Tensor | None) -> Tensor:
+        """Add up the reaches with these weights (reaches × columns), less what only tells the cell's batch."""
+        total = (self.shared * weights[:, None]).sum(dim=0)
+        return total if offsets is None else total - offsets * (self.typed[..., 0].T @ weights)
+
+
+class MeanFieldNetwork(nn.Module):
+    """Labels from evidence. `groups` is CNs × levels. Weights are reaches × levels, and are stored as logarithms."""
+
+    ancestors: Tensor
+    level: Tensor
+
+    def __init__(self, groups: np.ndarray, scale: Scale) -> None:
+        super().__init__()
+        self._own_weight = scale.own_weight
+
+        # Training starts from the weights of the search. Coarser levels, and reaches that it lacks, start small.
+        by_level = torch.full((groups.shape[1],), _SMALL)
+        by_level[0] = 1
+        wide = float(np.clip(scale.wide_share, _SMALL, 1 - _SMALL))
+
+        def parameter(by_reach: list[float], total: float) -> nn.Parameter:
+            return nn.Parameter((total * torch.outer(torch.tensor(by_reach), by_level)).log())
+
+        self.first_evidence = parameter([_SMALL, _SMALL, 1], constants.LABEL_WEIGHT / scale.information)
+        self.evidence = parameter([1 - wide, wide, _SMALL], 1 / scale.information)
+        self.labels = parameter([1 - wide, wide], constants.LABEL_WEIGHT)
+        self.set_tree(groups)
+
+    def set_tree(self, groups: np.ndarray) -> None:
+        """Use this tree. The weights belong to the levels, so they serve any tree of the same depth."""
+        self.groups = groups
+        ancestors, level = columns_of(groups)
+        self.register_buffer("ancestors", self.labels.new_tensor(ancestors), persistent=False)
+        self.register_buffer("level", torch.tensor(level, device=self.labels.device), persistent=False)
+
+    def forward(self, evidence: Evidence, offsets: Tensor | None, neighborhoods: Neighborhoods, layers: int) -> Tensor:
+        """Return cells × CNs, with rows that sum to 1."""
+        soft = softmax(self._from_types(self.first_evidence, evidence, offsets))
+        from_types = self._from_types(self.evidence, evidence, offsets)
+        label_weights = self.labels.exp()[:, self.level]
+        for _ in range(layers):
+            logits = from_types
+            for walk, weights in zip((neighborhoods.near, neighborhoods.wide), label_weights, strict=True):
+                support = (walk @ soft) @ self.ancestors + constants.FLOOR
+                logits = torch.addmm(logits, support.log(), (self.ancestors * weights).T)
+            soft = softmax(logits)
+        return soft
+
+    def _from_types(self, log_weights: Tensor, evidence: Evidence, offsets: Tensor | None) -> Tensor:
+        # A cell's own type enters once, by Bayes' rule, so its weight is not learned.
+        own_weights = self._own_weight * (self.level == 0)[None]
+        weights = torch.cat([own_weights, log_weights.exp()[:, self.level]])
+        return evidence.weighted(weights, offsets) @ self.ancestors.T
+
+
+def columns_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return CNs × columns, which is 1 where a column is the CN or its ancestor; and the level of each column."""
+    parts = [np.eye(of_level.max() + 1)[of_level] for of_level in groups.T]
+    level = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+    return np.hstack(parts), level
+
+
+@torch.no_grad()
+def label_cells(
+    network: MeanFieldNetwork,
+    cells: Composition,
+    neighborhoods: Neighborhoods,
+    profiles: Profiles,
+    scale: Scale,
+    adaptation: Adaptation,
+) -> Tensor:
+    """Return cells × CNs. `profiles` has a row for each column.
+
+    To adapt, the cells are first labelled roughly, and each batch's baseline is fitted to those labels.
+    """
+    evidence = Evidence.gather(cells.evidence(profiles), cells.typed, neighborhoods, scale)
+    of_cns = profiles.first(len(network.groups))
+    adapted = np.full(len(cells.batch_sizes), adaptation == "always")
+    if adaptation == "where needed":
+        rough = network(evidence, None, neighborhoods, layers=1)
+        adapted = cells.batch_effects(of_cns, rough) >= constants.BATCH_EFFECT * scale.information
+    if not adapted.any():
+        return network(evidence, None, neighborhoods, constants.LAYERS)
+
+    def offsets(baseline: np.ndarray) -> Tensor:
+        return cells.offsets(profiles, np.where(adapted[:, None], baseline, profiles.average), network.groups)
+
+    rough = network(evidence, offsets(cells.first_baseline()), neighborhoods, layers=1)
+    return network(evidence, offsets(cells.baseline(of_cns, rough)), neighborhoods, constants.LAYERS)

@@ -1,0 +1,143 @@
+"""Training the default network, by predicting hidden cells through every level."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import constants
+from ..content.composition import Composition
+from ..content.profiles import Profiles
+from ..data.neighborhoods import Neighborhoods
+from ..data.products import shares, to_numpy
+from ..search.merging import Pooled
+from ..search.scale import Scale
+from ..search.tree import find_tree
+from ..settings import Options
+from .history import History, Terms, history_of
+from .mean_field import Evidence, MeanFieldNetwork
+
+# An epoch hides other cells, takes this many steps, and ends with new profiles.
+_EPOCH = 3
+# Cells that are enough to tell the gradient of a few weights.
+_MINIBATCH = 16_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The profiles of the structures at all levels, and the evidence that they give each cell."""
+
+    profiles: Profiles
+    own: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def of(cls, cells: Composition, soft: Tensor, network: MeanFieldNetwork) -> Self:
+        """Estimate them from cells × CNs."""
+        counts, baseline = cells.count(soft)
+        profiles = Profiles.of(counts.grouped(to_numpy(network.ancestors)), cells.average)
+        return cls(profiles, cells.evidence(profiles), cells.offsets(profiles, baseline, network.groups))
+
+
+@dataclass(frozen=True)
+class _Minibatch:
+    """Some tiles, with a part of their cells hidden."""
+
+    neighborhoods: Neighborhoods
+    evidence: Evidence
+    offsets: Tensor
+    weight: Tensor
+    hidden: Tensor
+    """The hidden cells that have a type."""
+    likelihood: Tensor
+    """Those cells × columns: how much likelier each structure makes their types than the average tissue does."""
+
+
+def train(
+    cells: Composition,
+    neighborhoods: Neighborhoods,
+    start: Tensor,
+    scale: Scale,
+    options: Options,
+    advance: Callable[[], object],
+) -> tuple[MeanFieldNetwork, Profiles, History]:
+    """Learn the network's weights by Adam and the profiles by EM, in turn. `start` is the search's cells × CNs.
+
+    Training sharpens the CNs, which can change how they belong together. So the tree is searched anew after each
+    epoch of the first half.
+    """
+    settings, rng = options.settings, np.random.default_rng(options.seed)
+
+    def tree_of(soft: Tensor) -> np.ndarray:
+        return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:])
+
+    network = MeanFieldNetwork(tree_of(start), scale).to(start.device)
+    optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.7, 0.9))
+    estimate = Estimate.of(cells, start, network)
+    steps: list[dict[tuple[int, str], float]] = []
+    while len(steps) < settings.steps:
+        minibatch = _draw(cells, neighborhoods, estimate, scale, rng)
+        for _ in range(min(_EPOCH, settings.steps - len(steps))):
+            # The rate falls to zero, so that the noise of the last minibatch leaves no mark.
+            optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2 * (1 - len(steps) / settings.steps))
+            terms = loss_terms(network, minibatch, scale)
+            optimizer.zero_grad()
+            torch.stack(list(terms.values())).sum().backward()
+            optimizer.step()
+            steps.append({key: term.item() for key, term in terms.items()})
+            advance()
+        with torch.no_grad():
+            evidence = Evidence.gather(estimate.own, cells.typed, neighborhoods, scale)
+            soft = network(evidence, estimate.offsets, neighborhoods, constants.LAYERS)
+        if len(steps) <= settings.steps / 2:
+            network.set_tree(tree_of(soft))
+        estimate = Estimate.of(cells, soft, network)
+    return network, estimate.profiles, history_of(steps)
+
+
+def pool(cells: Composition, neighborhoods: Neighborhoods, soft: Tensor, scale: Scale) -> Pooled:
+    """Sum types and edges by CN."""
+    contact = to_numpy((soft * cells.weight[:, None]).T @ neighborhoods.blend(soft, scale.wide_share))
+    return Pooled(cells.count(soft)[0], (contact + contact.T) / 2)
+
+
+def loss_terms(network: MeanFieldNetwork, minibatch: _Minibatch, scale: Scale) -> Terms:
+    """Return the two terms of the search's objective at each level, with the likelihood taken on hidden cells."""
+    neighborhoods = minibatch.neighborhoods
+    soft = network(minibatch.evidence, minibatch.offsets, neighborhoods, constants.LAYERS)
+    around = neighborhoods.blend(soft, scale.wide_share)
+    soft, around = soft @ network.ancestors, around @ network.ancestors
+    predicted = soft[minibatch.hidden] * minibatch.likelihood
+    agreement = minibatch.weight @ (soft * around)
+    hidden_weight = shares(minibatch.weight[minibatch.hidden])
+
+    terms = {}
+    for level in network.level.unique().tolist():
+        columns = network.level == level
+        gain = hidden_weight @ (predicted[:, columns].sum(dim=1) + 1e-30).log() * scale.noise
+        border = 1 - agreement[columns].sum()
+        terms[level, "likelihood"] = -gain / scale.information
+        terms[level, "border"] = border * scale.border_price / scale.information
+    return terms
+
+
+def _draw(
+    cells: Composition, neighborhoods: Neighborhoods, estimate: Estimate, scale: Scale, rng: np.random.Generator
+) -> _Minibatch:
+    tile = np.arange(len(cells.weight)) // constants.TILE
+    chosen = rng.permutation(tile[-1] + 1)[: _MINIBATCH // constants.TILE]
+    rows = np.flatnonzero(np.isin(tile, chosen))
+    if len(rows) < len(tile):
+        neighborhoods = neighborhoods.take(rows)
+
+    own, typed, offsets = estimate.own[rows], cells.typed[rows], estimate.offsets[rows]
+    shown = own.new_tensor(rng.random((len(rows), 1)) >= constants.HIDDEN)
+    evidence = Evidence.gather(own * shown, typed * shown, neighborhoods, scale)
+    evidence.shared[1:] /= 1 - constants.HIDDEN
+    evidence.typed[1:] /= 1 - constants.HIDDEN
+    hidden = torch.nonzero(typed * (1 - shown))[:, 0]
+    likelihood = ((own - typed * offsets)[hidden] / scale.noise).clamp(max=60).exp()
+    return _Minibatch(neighborhoods, evidence, offsets, shares(cells.weight[rows]), hidden, likelihood)

@@ -1,0 +1,159 @@
+"""Training the published network: all levels together, on a fresh sample of edges in each step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ...data.neighborhoods import walk
+from ...data.products import SparseMatrix, one_hot
+from ...data.tiles import TrainingSet
+from ...search.grouping import best_grouping, chain
+from ...search.scale import Scale
+from ...settings import PaperSettings
+from ..history import History, Terms, history_of
+from . import losses
+from .network import Aggregation, PaperNetwork, structure_graph
+
+_DROPNODE_COPIES = 5
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The weights of the cells' level, and what it makes of the training set."""
+
+    weights: dict[str, Tensor]
+    soft: Tensor
+    groups: np.ndarray
+    history: History
+
+
+def train(
+    training: TrainingSet,
+    counts: Sequence[int],
+    scale: Scale,
+    settings: PaperSettings,
+    seed: int,
+    device: torch.device,
+    advance: Callable[[], object],
+) -> Trained:
+    """Train levels of these sizes, finest first, and settle the tree."""
+    tissue, rng = training.tissue, np.random.default_rng(seed)
+    types = torch.as_tensor(tissue.types.toarray(), device=device)
+    aggregate = Aggregation(tissue, settings, scale, device)
+    copies = _dropnode_copies(types, aggregate, settings.dropnode, rng)
+    network = PaperNetwork.drawn(types.shape[1], settings.hidden, counts, seed).to(device)
+    network.cells.standardise(copies[0].float())
+    optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.9, 0.99), fused=True)
+    edges, shares = draw_edges(tissue.graph, training.weight, settings, rng)
+
+    steps = []
+    for step, alpha in enumerate(np.linspace(settings.alpha_start, settings.alpha_end, max(settings.steps, 1))):
+        # The rate falls to zero, so that the noise of the last minibatches leaves no mark.
+        rate = settings.learning_rate * min(1, 2 * (1 - step / settings.steps)) if settings.steps else 0
+        optimizer.param_groups[0]["lr"] = rate
+        inputs = copies[:, torch.as_tensor(edges[step], device=device)].float()
+        terms, upper_logits = _loss_terms(network, inputs, torch.as_tensor(shares[step], device=device), settings)
+        optimizer.zero_grad()
+        _total(terms, alpha, len(counts)).backward()
+        optimizer.step()
+        steps.append({key: term.item() for key, term in terms.items()})
+        advance()
+
+    soft = network.cells.assign_all(aggregate(types))
+    if settings.tree_search:
+        groups = _least_loss_tree(training, soft, counts, settings)
+    else:
+        groups = chain(counts[0], [logits.mean(dim=0).argmax(dim=1).cpu().numpy() for logits in upper_logits])
+    return Trained(network.cells.state_dict(), soft, groups, history_of(steps))
+
+
+def draw_edges(
+    graph: sparse.csr_array, weight: np.ndarray, settings: PaperSettings, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the edges of all steps, each by its sample's weight. Return steps × 2 × edges of cells and of shares."""
+    degree = np.diff(graph.indptr)
+    chance = degree * weight.astype(np.float64)
+    source = rng.choice(len(degree), (max(settings.steps, 1), settings.batch_edges), p=chance / chance.sum())
+    target = graph.indices[graph.indptr[source] + rng.integers(degree[source])]
+    ends = np.stack([source, target], axis=1)
+    share = 1 / degree[ends].astype(np.float32)
+    return ends, share / share.sum(axis=(1, 2), keepdims=True)
+
+
+def _dropnode_copies(types: Tensor, aggregate: Aggregation, dropnode: float, rng: np.random.Generator) -> Tensor:
+    """Return the inputs under each DropNode mask. This is the largest array of a fit, so it has half precision."""
+    copies = []
+    for _ in range(_DROPNODE_COPIES if dropnode else 1):
+        # Scaling up here, and not down at inference, gives the same expectation on both sides.
+        kept = (rng.random((len(types), 1)) >= dropnode) / (1 - dropnode)
+        copies.append(aggregate(types * types.new_tensor(kept)).half())
+    return torch.stack(copies)
+
+
+def _loss_terms(
+    network: PaperNetwork, inputs: Tensor, share: Tensor, settings: PaperSettings
+) -> tuple[Terms, list[Tensor]]:
+    """Run the network up through the levels, on copies × 2 × edges. Return the terms, and the upper levels' logits."""
+    embedding, logits = network.cells(inputs)
+    ends = logits.softmax(dim=-1)
+    terms = {(0, "mincut"): torch.add(*losses.mincut(ends, share))}
+    if settings.consistency:
+        terms[0, "consistency"] = settings.consistency * losses.consistency(ends)
+
+    # What a level pools: the assignments of the one below, with its embeddings and sizes.
+    soft, embedding, size = ends.flatten(1, 2), embedding.flatten(1, 2), share.reshape(1, -1, 1)
+    upper_logits = []
+    for level, layer in enumerate(network.upper, start=1):
+        mass = soft * size
+        size = mass.sum(dim=1)[..., None]
+        graph = structure_graph(losses.contact(ends), settings.pruning)
+        embedding, logits = layer(mass.mT @ embedding / (size + 1e-6), graph)
+        soft = logits.softmax(dim=-1)
+        ends = ends @ soft[:, None]
+        upper_logits.append(logits.detach())
+        terms[level, "mincut"] = losses.dense_mincut(logits, graph)
+        if settings.consistency:
+            terms[level, "consistency"] = settings.consistency * losses.consistency(soft)
+        if settings.balance:
+            terms[level, "balance"] = settings.balance * losses.imbalance(soft).mean()
+    return terms, upper_logits
+
+
+def _total(terms: Terms, alpha: float, depth: int) -> Tensor:
+    """Return α (MinCut₁ + Consistency₁) + (1 − α) (MinCut₂ + Consistency₂) + Balance. Upper levels share 1 − α."""
+    weighted = []
+    for (level, name), term in terms.items():
+        level_weight = (1 - alpha) / (depth - 1) if level else alpha
+        weighted.append(term if name == "balance" else level_weight * term)
+    return torch.stack(weighted).sum()
+
+
+def _least_loss_tree(training: TrainingSet, soft: Tensor, counts: Sequence[int], settings: PaperSettings) -> np.ndarray:
+    """Search each level's grouping with the least coarse loss. Gradient descent often ends in a poor optimum."""
+    graph = training.tissue.graph
+    weight = soft.new_tensor(training.weight * np.diff(graph.indptr))[:, None]
+    contact = ((soft * weight).T @ (SparseMatrix(walk(graph), soft.device) @ soft)).double().cpu()
+    contact = (contact + contact.T) / 2
+    parents = []
+    for count in counts[1:]:
+        parents.append(least_loss_grouping(contact, count, settings))
+        member = one_hot(parents[-1]).double()
+        contact = member.T @ contact @ member
+    return chain(counts[0], parents)
+
+
+def least_loss_grouping(contact: Tensor, count: int, settings: PaperSettings) -> np.ndarray:
+    """Return the group of each structure, from SᵀAS. The pruned graph leaves ties, which the whole one breaks."""
+    graph = structure_graph(contact, settings.pruning)
+    whole = structure_graph(contact, pruning=False)
+
+    def score(candidates: np.ndarray) -> np.ndarray:
+        member = torch.as_tensor(candidates)
+        loss = losses.coarse_loss(member, graph, settings.balance)
+        return -(loss + 1e-6 * losses.coarse_loss(member, whole, settings.balance)).numpy()
+
+    return best_grouping(score, len(contact), count)

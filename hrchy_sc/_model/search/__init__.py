@@ -1,0 +1,1 @@
+"""The search for structures and for the tree above them."""

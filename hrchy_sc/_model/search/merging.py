@@ -1,0 +1,66 @@
+"""Greedy merging of structures, by what each merge costs in likelihood and saves in borders."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..content.profiles import Counts
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """All that merging and grouping need to know about a set of structures."""
+
+    counts: Counts
+    contact: np.ndarray
+    """Structures × structures, symmetric: the weight of the edges between them. A row sums to its structure's size."""
+
+    def __len__(self) -> int:
+        return len(self.contact)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Return the weight of each structure's cells."""
+        return self.contact.sum(axis=1)
+
+    @property
+    def border(self) -> float:
+        """Return the weight of the edges between different structures."""
+        return float(self.contact.sum() - self.contact.trace())
+
+    def grouped(self, groups: np.ndarray) -> Self:
+        """Add the structures up by group."""
+        member = np.eye(groups.max() + 1)[groups]
+        return type(self)(self.counts.grouped(member), member.T @ self.contact @ member)
+
+    def losses(self, structure: int) -> np.ndarray:
+        """Return the log-likelihood that is lost by merging one structure with each."""
+        gain = self.counts.gain()
+        return gain + gain[structure] - self.counts.joined_with(structure).gain()
+
+
+def merge_to(pooled: Pooled, count: int, border_price: float, smallest: float) -> np.ndarray:
+    """Merge the cheapest pair until at most `count` structures remain. Return each structure's group.
+
+    Structures that weigh less than `smallest` go first, however few remain.
+    """
+    groups = np.arange(len(pooled))
+    losses = np.array([pooled.losses(structure) for structure in groups])
+    while len(pooled) > 1:
+        cost = losses - 2 * border_price * pooled.contact
+        np.fill_diagonal(cost, np.inf)
+        if pooled.sizes.min() < smallest:
+            first = int(pooled.sizes.argmin())
+            second = int(cost[first].argmin())
+        elif len(pooled) > count:
+            first, second = divmod(int(cost.argmin()), len(pooled))
+        else:
+            break
+        kept, gone = sorted([first, second])
+        step = np.insert(np.arange(len(pooled) - 1), gone, kept)
+        groups = step[groups]
+        pooled = pooled.grouped(step)
+        losses = np.delete(np.delete(losses, gone, axis=0), gone, axis=1)
+        losses[kept] = losses[:, kept] = pooled.losses(kept)
+    return groups

@@ -1,0 +1,131 @@
+"""Small patches of cells, which stand in for the cells while many partitions are tried."""
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from hrchy_sc._geometry.neighbors import rows_by_group, untie
+
+from .. import constants
+from ..content.composition import Composition
+from ..content.profiles import Profiles
+from ..data.neighborhoods import Neighborhoods
+from ..data.products import CPU, SparseMatrix, one_hot, row_means, softmax, to_numpy
+from ..data.tiles import TrainingSet
+from ..data.tissue import Tissue, membership, renumber
+from .kmeans import kmeans
+from .merging import Pooled, merge_to
+from .scale import Scale
+
+# The reaches at which the types are averaged for k-means, in units of the tissue's own.
+_VIEWS = (0.5, 1, 2, 4)
+
+
+class Patches:
+    """The training set at a coarser grain, and the moves between its partitions. A small set keeps its single cells.
+
+    A partition is a tensor of patches × structures, with rows that sum to 1.
+    """
+
+    def __init__(self, training: TrainingSet, cells: Composition, neighborhoods: Neighborhoods, scale: Scale) -> None:
+        tissue = training.tissue
+        self.scale = scale
+        self.of_cell = _patch_of_each_cell(tissue, neighborhoods.in_sheet)
+        member = membership(self.of_cell)
+        self._mean = mean = row_means(member)
+        self._n_cells = member.sum(axis=1)
+        self._weight = member @ training.weight
+        self._batch = tissue.batch[member.indices[member.indptr[:-1]]]
+        self._types = tissue.types
+        self.content = self.content_of(tissue.types)
+
+        near, wide = (mean @ walk.matrix @ member.T for walk in (neighborhoods.near, neighborhoods.wide))
+        self._walk = SparseMatrix(scale.wide_share * wide + (1 - scale.wide_share) * near, CPU)
+        self._hops = max(round(scale.smoothing), 1)
+        self._around = self._surroundings(cells, neighborhoods, SparseMatrix(mean, cells.weight.device))
+
+    @property
+    def views(self) -> list[np.ndarray]:
+        """Return the composition around each patch at several reaches, as points for k-means."""
+        in_batch = self.content.coordinates(self.content.batch_rows())
+        return [(around - constants.CENTRING * in_batch).numpy() for around in self._around]
+
+    def in_one_batch(self) -> Self:
+        """Return the same patches, without batches."""
+        shared = copy(self)
+        shared._batch = np.zeros_like(self._batch)
+        shared.content = shared.content_of(self._types)
+        return shared
+
+    def content_of(self, types: sparse.csr_array) -> Composition:
+        """Return what the patches hold if their cells have these types."""
+        return Composition(self._mean @ types, self._weight, self._batch, self.scale.noise, CPU)
+
+    def _surroundings(self, cells: Composition, neighborhoods: Neighborhoods, mean: SparseMatrix) -> list[Tensor]:
+        around = cells.rows()
+        # A spot of as many cells as a near neighbourhood is a view by itself.
+        sums = [mean @ around] if 1 / self.scale.noise > constants.NEAR else []
+        done = 0
+        for reach in _VIEWS[: len(_VIEWS) - len(sums)]:
+            hops = round(reach * self.scale.reach)
+            around = neighborhoods.wide.repeat(around, hops - done)
+            done = hops
+            sums.append(mean @ (around if hops else neighborhoods.near @ around))
+        return [cells.coordinates(view.cpu()) for view in sums]
+
+    def cluster(self, points: np.ndarray, count: int) -> Tensor:
+        """Partition by k-means. Cells count alike here, so that a rare structure in an unusual tile gets a cluster."""
+        return one_hot(renumber(kmeans(points, self._n_cells, count)))
+
+    def settle(self, soft: Tensor, rounds: int) -> Tensor:
+        """Move the borders: each patch weighs its neighbours' labels against the types in and around it."""
+        content, scale = self.content, self.scale
+        for _ in range(rounds):
+            counts, baseline = content.count(soft)
+            profiles = Profiles.of(counts, content.average)
+            evidence = content.evidence(profiles) - content.typed * content.offsets(profiles, baseline)
+            logits = self._walk.repeat(soft, self._hops).add_(constants.FLOOR).log_().mul_(constants.LABEL_WEIGHT)
+            logits.add_(self._walk.repeat(evidence, self._hops), alpha=1 / (scale.information * scale.typed))
+            # A single cell counts half, or structures would be drawn towards the cell types.
+            logits.add_(evidence, alpha=scale.own_weight - 0.5)
+            soft = softmax(logits)
+        return soft
+
+    def pool(self, soft: Tensor) -> Pooled:
+        """Sum types and edges by structure."""
+        contact = to_numpy((soft * self.content.weight[:, None]).T @ (self._walk @ soft))
+        return Pooled(self.content.count(soft)[0], (contact + contact.T) / 2)
+
+    def merge(self, soft: Tensor, count: int) -> Tensor:
+        """Merge down to `count` structures. A structure holds at least a wide neighbourhood's worth of cells."""
+        smallest = constants.WIDE * self.scale.noise
+        return soft @ one_hot(merge_to(self.pool(soft), count, self.scale.border_price, smallest))
+
+    def score(self, soft: Tensor) -> float:
+        """Return the objective: the log-likelihood of the types, less the price of the borders."""
+        hard = harden(soft)
+        return self.content.log_likelihood(hard) - self.scale.border_price * self.pool(hard).border
+
+
+def harden(soft: Tensor) -> Tensor:
+    """Give each patch to its likeliest structure, and drop the structures that win none."""
+    return one_hot(renumber(torch.argmax(soft, dim=1).numpy()))
+
+
+def _patch_of_each_cell(tissue: Tissue, in_sheet: np.ndarray) -> np.ndarray:
+    """Take every so-many-th cell as a centre, and give each cell to the nearest one of its own kind."""
+    centre = np.arange(len(tissue))
+    size = len(tissue) // constants.PATCHES
+    if size < 2:
+        return centre
+    kinds = tissue.sample, tissue.batch, in_sheet
+    _, group = np.unique(np.ravel_multi_index(kinds, [int(kind.max()) + 1 for kind in kinds]), return_inverse=True)
+    for rows in rows_by_group(group):
+        xy = untie(tissue.xy[rows])
+        centre[rows] = rows[KDTree(xy[::size]).query(xy)[1]]
+    return renumber(centre)

@@ -1,0 +1,165 @@
+"""Whether a tissue has structure, and at which scale. Both come from predicting cells from their neighbours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import constants
+from ..content.composition import Composition
+from ..data.neighborhoods import Neighborhoods
+from ..data.products import SparseMatrix, shares
+
+# The reaches, in hops, that are tried beside the near neighbourhood.
+_HOPS = (1, 4, 16)
+# Hidden cells that are enough to tell two predictions apart.
+_ENOUGH = 10_000
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the data say about how much to smooth."""
+
+    information: float
+    """The nats that neighbours tell about a cell's type, beyond what its batch tells. It is 0 without structure."""
+    smoothing: float
+    """1 where the neighbours that predict best lie far away, and less where they lie near, times the user's factor."""
+    noise: float
+    typed: float
+    """The share of the cells that have a type."""
+    repeats: float = 0.0
+    """For bins smaller than cells, the share of a bin's near neighbours that lie in the same cell."""
+
+    @classmethod
+    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, factor: float) -> Self:
+        """Measure the scale of the training set."""
+        typed = float(cells.typed.mean())
+        if not _has_structure(cells, neighborhoods):
+            return cls(0.0, factor, cells.noise, typed)
+        information, reach = _best_mixture(cells, neighborhoods)
+        repeats = _repeats(cells, neighborhoods)
+        if repeats > constants.REPEATS:
+            # What near neighbours predict is their own cell, so the reach says nothing about the tissue.
+            return cls(information, factor, cells.noise, typed, repeats)
+        smoothing = factor * min(reach / constants.SMOOTH_REACH, 1)
+        return cls(information, max(smoothing, _near_reach() / 2), cells.noise, typed)
+
+    @property
+    def border_price(self) -> float:
+        """Nats for a cell whose neighbours all lie in other structures.
+
+        It grows with the information, so that the smallest structure that pays for its border has about the same
+        number of cells in a tissue of strong contrasts and in one of weak.
+        """
+        return constants.BORDER_PRICE * self.information * self.smoothing**0.5
+
+    @property
+    def reach(self) -> float:
+        """The hops over which types are averaged for a first guess of the labels."""
+        return constants.SMOOTH_REACH * self.smoothing / (self.typed * (1 - self.repeats))
+
+    @property
+    def wide_share(self) -> float:
+        """The share of the wide neighbourhood, against the near one, in a cell's border."""
+        return min(self.smoothing, 1) ** 2
+
+    @property
+    def own_weight(self) -> float:
+        """The weight of a row's own types, which is 1 for a cell."""
+        return self.noise**-constants.SPOT_POWER
+
+
+def hidden_folds(n_cells: int, typed: float, run: int = 1) -> list[np.ndarray]:
+    """Return masks of evenly spread cells to hide in turn: one for a large tissue, and all for a small one.
+
+    Cells are hidden in runs of this many, which are compact in space.
+    """
+    folds = round(1 / constants.HIDDEN)
+    needed = int(np.ceil(_ENOUGH * folds / (n_cells * typed)))
+    return [np.arange(n_cells) // run % folds == fold for fold in range(min(folds, needed))]
+
+
+def _near_reach() -> float:
+    return constants.NEAR / constants.WIDE
+
+
+def _has_structure(cells: Composition, neighborhoods: Neighborhoods) -> bool:
+    """Test whether cells are like their wide neighbours, beyond the near ones.
+
+    Near neighbours do not count, since the halves of a cell that was split in two are alike in any tissue.
+    """
+    average = cells.typed.new_tensor(cells.average)
+    # Rare types count for more, but not so much that one pair of cells could decide.
+    deviation = (cells.rows() - cells.typed * cells.batch_rows()) / (average + average.mean()).sqrt()
+    near, wide = (_neighbor_sums(walk, deviation) for walk in (neighborhoods.near, neighborhoods.wide))
+    likeness = (deviation * (wide - near)).sum(dim=1).double()
+    # Each pair is counted from both ends, which doubles the variance.
+    error = (2 * likeness.square().sum()).sqrt()
+    return bool(likeness.sum() > constants.SIGNIFICANT * error + 1e-6)
+
+
+def _neighbor_sums(walk: SparseMatrix, values: Tensor) -> Tensor:
+    degree = values.new_tensor(np.diff(walk.matrix.indptr))
+    return (walk @ values) * degree[:, None]
+
+
+def _repeats(cells: Composition, neighborhoods: Neighborhoods) -> float:
+    """Return the least excess, over the types, of like cells among the near neighbours over those further away.
+
+    Any tissue has types that are strewn singly. If all come in clumps, the clumps are cells that were cut into bins.
+    """
+    rows = cells.rows()
+    common = rows.sum(dim=0) >= constants.TILE / 4
+    if common.sum() < constants.NEAR / 2:
+        return 0.0
+
+    def alike(around: Tensor) -> Tensor:
+        return (rows * around).sum(dim=0) / (rows * around.sum(dim=1, keepdim=True)).sum(dim=0).clamp_min(1e-9)
+
+    near, far = alike(neighborhoods.near @ rows), alike(neighborhoods.wide.repeat(rows, _HOPS[1]))
+    return float(((near - far) / (1 - far).clamp_min(1e-6))[common].min().clamp(max=0.9))
+
+
+def _best_mixture(cells: Composition, neighborhoods: Neighborhoods) -> tuple[float, float]:
+    """Predict hidden types by a mixture of the compositions at several reaches, fitted by EM.
+
+    Returns
+    -------
+    The nats gained for each cell, and the geometric mean of the reaches under the mixture's weights.
+    """
+    folds = hidden_folds(len(cells.typed), float(cells.typed.mean()))
+    parts = [_predictions(cells, neighborhoods, hidden) for hidden in folds]
+    ratios = torch.cat([ratio for ratio, _ in parts])
+    weight = shares(torch.cat([weight for _, weight in parts]))
+
+    mixture = shares(ratios.new_ones(ratios.shape[1]))
+    for _ in range(constants.ROUNDS**2):
+        mixture = mixture * ((weight / (ratios @ mixture)) @ ratios)
+    information = float(weight @ (ratios @ mixture).log())
+    log_reaches = ratios.new_tensor([_near_reach(), *_HOPS]).log()
+    return max(information, 1e-4), float((shares(mixture[:-1]) @ log_reaches).exp())
+
+
+def _predictions(cells: Composition, neighborhoods: Neighborhoods, hidden: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return, for each type of each hidden cell, its probability at each reach over that in its batch; and its weight.
+
+    The last column stands for the batch itself.
+    """
+    seen = cells.rows()
+    truth = seen[hidden] * cells.weight[hidden, None]
+    seen[hidden] = 0
+    in_batch = cells.batch_rows()[hidden]
+    present = truth > 0
+    columns = [shares(around[hidden] + 1e-9 * in_batch)[present] for around in _averages(seen, neighborhoods)]
+    ratios = torch.stack([*columns, in_batch[present]], dim=1) / in_batch[present][:, None]
+    return ratios, truth[present]
+
+
+def _averages(values: Tensor, neighborhoods: Neighborhoods) -> Iterator[Tensor]:
+    yield neighborhoods.near @ values
+    for further in np.diff(_HOPS, prepend=0):
+        values = neighborhoods.wide.repeat(values, further)
+        yield values

@@ -1,0 +1,77 @@
+"""The tree above the finest level, searched one level at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import silhouette_samples
+
+from .. import constants
+from ..content.profiles import Profiles, average_of, normalised
+from .grouping import best_grouping, chain
+from .merging import Pooled
+
+_MOST_GROUPS = 6
+
+
+class Kinship:
+    """How well structures belong together: whether they are enriched in the same types, and touch while alike.
+
+    Abundant types count no more than others. So a striking structure of two abundant types, such as the T zone of the
+    spleen, is not cut off from the ones around it.
+    """
+
+    def __init__(self, pooled: Pooled) -> None:
+        average = average_of(pooled.counts.observed)
+        profiles = Profiles.of(pooled.counts, average)
+        # Votes by size would halve the largest compartment, and equal votes would let specks decide.
+        self.votes = normalised(pooled.sizes**constants.SIZE_POWER)
+
+        padded = profiles.enrichment * average + constants.RARE_TYPE * average.mean()
+        features = np.sqrt(padded / (self.votes @ padded))
+        self.features = features - self.votes @ features
+        weighted = self.votes[:, None] * self.features
+        self._alike = weighted @ weighted.T / max(np.sum(weighted * self.features), 1e-18)
+
+        self.overlap = profiles.overlap()
+        self.ties = pooled.contact**constants.SIZE_POWER * self.overlap**constants.TIE_OVERLAP
+        np.fill_diagonal(self.ties, 0)
+
+    def __call__(self, member: np.ndarray) -> np.ndarray:
+        """Score candidates × structures × groups, one-hot. Higher is better."""
+        explained = _association(member, self._alike, self.votes)
+        kept_ties = _association(member, self.ties, self.ties.sum(axis=1))
+        return explained + constants.TIE_WEIGHT * kept_ties
+
+    def clearest_count(self, least: int) -> int:
+        """Return the number of groups whose best grouping has the highest silhouette plus modularity."""
+        n = len(self.votes)
+
+        def clarity(count: int) -> float:
+            groups = best_grouping(self, n, count)
+            silhouette = self.votes @ silhouette_samples(self.features, groups, metric="cosine")
+            return float(silhouette + constants.TIE_WEIGHT / 2 * self._modularity(groups))
+
+        return max(range(least, min(n, least + _MOST_GROUPS - 1)), key=clarity, default=min(least, n))
+
+    def _modularity(self, groups: np.ndarray) -> float:
+        ties = self.ties / max(self.ties.sum(), 1e-12)
+        by_chance = np.outer(ties.sum(axis=1), ties.sum(axis=1))
+        return float((ties - by_chance)[groups[:, None] == groups].sum())
+
+
+def find_tree(pooled: Pooled, counts: Sequence[int | None]) -> np.ndarray:
+    """Group the structures into upper levels of these sizes, where None is chosen. Return structures × levels."""
+    n, parents = len(pooled), []
+    for level, count in enumerate(counts):
+        kinship = Kinship(pooled)
+        if count is None:
+            count = kinship.clearest_count(least=max([2, *filter(None, counts[level:])]))
+        parents.append(best_grouping(kinship, len(pooled), count))
+        pooled = pooled.grouped(parents[-1])
+    return chain(n, parents)
+
+
+def _association(member: np.ndarray, affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    """Return the sum over groups of the affinity inside a group, over its volume."""
+    inside = ((affinity @ member) * member).sum(axis=1)
+    return (inside / np.maximum(volume @ member, 1e-30)).sum(axis=1)
