@@ -19,7 +19,7 @@ from hrchy_sc._model.data.products import CPU, SparseMatrix
 from hrchy_sc._model.data.tiles import Survey, choose_tiles
 from hrchy_sc._model.data.tissue import Tissue
 from hrchy_sc._model.search import grouping
-from hrchy_sc._model.search.merging import Pooled, merge_to
+from hrchy_sc._model.search.merging import Pooled, Prices, merge_to
 from hrchy_sc._model.search.tree import Kinship
 
 
@@ -32,14 +32,14 @@ def random_pooled(seed, n):
 
 @given(st.integers(0, 1000))
 def test_a_merge_is_the_best_of_all_pairs(seed):
-    pooled = random_pooled(seed, 6)
+    pooled, prices = random_pooled(seed, 6), Prices(border=0.5, labels=0.1)
 
     def value(groups):
         merged = pooled.grouped(groups)
-        return merged.counts.gain().sum() - 0.5 * merged.border
+        return merged.counts.gain().sum() - prices.of(merged)
 
     best = max(value(np.where(np.arange(6) == j, i, np.arange(6))) for i, j in combinations(range(6), 2))
-    assert value(merge_to(pooled, 5, 0.5, 0)) == pytest.approx(best)
+    assert value(merge_to(pooled, 5, prices, np.ones(6))) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(5))

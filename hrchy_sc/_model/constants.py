@@ -45,6 +45,8 @@ OVER_CLUSTERING = 3.0
 """The most clusters that k-means makes for each structure."""
 BORDER_PRICE = 1.5
 """What a cell pays when all its neighbours lie in other structures, in units of the spatial information."""
+LABEL_PRICE = 0.004
+"""The nats that a cell pays for each nat of its label: about what a split gains by chance."""
 LABEL_WEIGHT = 2.5
 """The weight of the neighbours' labels in the search. The network starts from it, and learns its own."""
 FLOOR = 0.01
@@ -53,21 +55,25 @@ ROUNDS = 8
 """Of any iteration that is run until it settles."""
 MISFITS = 0.03
 """The share of the patches, the worst explained, among which further structures are sought."""
-CHARGE = 0.01
+CHARGE = 0.015
 """The share of the spatial information that a further structure must predict, when their number is chosen."""
-DISTINCT = 0.5
-"""A structure whose types overlap with no other's by this much is not charged."""
+DISTINCT = 1.5
+"""A structure whose types are this many nats from every other's is not charged."""
 
 # The tree
 
-RARE_TYPE = 0.2
+RARE_TYPE = 0.1
 """Types rarer than this share of the average type count for less, or a speck of one would be a compartment."""
-SIZE_POWER = 1 / 3
+ENRICHMENT_POWER = 0.75
+"""The power of the enrichments that are compared. Lower, a missing type counts for more than a frequent one."""
+SIZE_POWER = 0.25
 """The power of its size by which a structure votes, and of their contact by which two are tied."""
-TIE_WEIGHT = 0.5
+TIE_WEIGHT = 0.4
 """The weight of keeping ties inside groups, against 1 for the enrichment that the groups explain."""
 TIE_OVERLAP = 4.0
 """The power of two structures' overlap in types, in their tie."""
+MARGIN = 0.05
+"""By this much a grouping must be clearer than that into two, when the number of groups is chosen."""
 
 # The network
 

@@ -12,7 +12,8 @@ from .content.novelty import misfit
 from .content.profiles import Profiles
 from .data.neighborhoods import Neighborhoods
 from .data.tissue import Tissue
-from .networks.mean_field import MeanFieldNetwork, label_cells
+from .networks.mean_field import MeanFieldNetwork
+from .networks.mean_field_labelling import label_cells
 from .search.scale import Scale
 from .settings import Adaptation, PaperSettings, Settings
 

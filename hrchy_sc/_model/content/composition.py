@@ -60,13 +60,13 @@ class Composition:
         by_row = (self.rows() * (predicted + 1e-12).log()).sum(dim=1)
         return float(self.weight @ by_row / (self.weight @ self.typed).clamp_min(1e-12))
 
-    def batch_effects(self, profiles: Profiles, soft: Tensor) -> np.ndarray:
-        """Return the nats per cell of each batch that these shared structures leave unexplained."""
-        return profiles.batch_effects(self._totals, self._sizes(soft), self.noise)
+    def sum_by_batch(self, values: Tensor) -> np.ndarray:
+        """Return the weighted sum over each batch of a value for each row."""
+        return to_numpy(self._by_batch @ values[:, None])[:, 0]
 
-    def gain_by_chance(self) -> float:
-        """Return the log-likelihood that a baseline for each batch gains where the batches do not differ."""
-        return self.noise * (self._totals.size - len(self.average)) / 2
+    def baseline_gain(self, profiles: Profiles, soft: Tensor, baseline: np.ndarray) -> np.ndarray:
+        """Return what each batch's baseline adds to its log-likelihood, beyond what it would by chance."""
+        return profiles.baseline_gain(self._totals, self._sizes(soft), baseline) - self.noise * len(self.average) / 2
 
     def first_baseline(self) -> np.ndarray:
         """Return a guess of each batch's baseline that needs no labels: its composition."""
@@ -80,9 +80,11 @@ class Composition:
         """Return rows × structures: the log-likelihood of each row's types, less that in the average tissue."""
         return self._types @ self._tensor(np.log(profiles.shrunk()).T)
 
-    def offsets(self, profiles: Profiles, baseline: np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+    def offsets(
+        self, profiles: Profiles, baseline: np.ndarray, share: float, groups: np.ndarray | None = None
+    ) -> Tensor:
         """Return rows × structures: what each typed cell's evidence loses in its batch."""
-        return self._tensor(profiles.offsets(baseline, groups))[self.batch]
+        return self._tensor(profiles.offsets(baseline, share, groups))[self.batch]
 
     def _sizes(self, soft: Tensor) -> np.ndarray:
         return to_numpy(self._by_batch @ (soft * self.typed))

@@ -40,6 +40,6 @@ def usual_misfit(misfits: Tensor, training: TrainingSet, neighborhoods: Neighbor
     """Return the misfit that almost no cell exceeds. Cells near a tile's cut edge are noisier, and do not count."""
     intact = misfits.new_tensor(training.intact)[:, None]
     inside = neighborhoods.wide.repeat(intact, _HOPS)[:, 0].cpu().numpy()
-    counted = inside >= np.median(inside) - 1e-3
+    counted = inside >= np.quantile(inside, 0.8) - 1e-3
     values, weight = misfits.cpu().numpy()[counted], training.weight[counted]
     return max(float(np.quantile(values, 1 - _UNUSUAL, weights=weight, method="inverted_cdf")), 1e-4)

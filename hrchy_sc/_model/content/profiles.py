@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import rel_entr, xlogy
+from scipy.special import xlogy
 
 from .. import constants
 
@@ -71,36 +71,40 @@ class Profiles:
         roots = np.sqrt(self.enrichment * self.average)
         return roots @ roots.T
 
+    def divergence(self) -> np.ndarray:
+        """Return the Kullback-Leibler divergence of each structure's types from those of each other one."""
+        logs = np.log(self.shrunk())
+        cross = (self.shrunk() * self.average) @ logs.T
+        return cross.diagonal()[:, None] - cross
+
     def shrunk(self) -> np.ndarray:
         """Return the enrichment, drawn towards 1."""
         return (1 - constants.SHRINKAGE) * self.enrichment + constants.SHRINKAGE
 
-    def offsets(self, baseline: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    def offsets(self, baseline: np.ndarray, share: float, groups: np.ndarray | None = None) -> np.ndarray:
         """Return batches × structures: the part of each cell's evidence that is put down to its batch.
 
-        With `groups` (CNs × levels), the structures are those of all levels, finest first. The top level discounts a
-        share of what the batch explains, and each level below a share of the rest: a batch says least about which
+        With `groups` (CNs × levels), the structures are those of all levels, finest first. The top level discounts this
+        share of what the batch explains, and each level below this share of the rest: a batch says least about which
         compartment a cell is in, and most about which version of it.
         """
         explained = np.log(baseline @ self.shrunk().T)
         if groups is None:
-            return constants.ADAPTATION * explained
+            return share * explained
         by_level = np.split(explained, np.cumsum(groups.max(axis=0) + 1)[:-1], axis=1)
-        offsets = [constants.ADAPTATION * by_level[-1]]
+        offsets = [share * by_level[-1]]
         for depth, level in enumerate(reversed(range(len(by_level) - 1)), start=2):
             parent = np.zeros(by_level[level].shape[1], int)
             parent[groups[:, level]] = groups[:, level + 1]
-            share = 1 - (1 - constants.ADAPTATION) ** depth
+            share_here = 1 - (1 - share) ** depth
             within_parent = by_level[level] - by_level[level + 1][:, parent]
-            offsets.insert(0, offsets[0][:, parent] + share * within_parent)
+            offsets.insert(0, offsets[0][:, parent] + share_here * within_parent)
         return np.hstack(offsets)
 
-    def batch_effects(self, totals: np.ndarray, sizes: np.ndarray, noise: float) -> np.ndarray:
-        """Return the nats per cell by which each batch's types differ from what its structures and chance explain."""
-        expected = sizes @ self.enrichment * self.average
-        deviance = rel_entr(totals, expected + 1e-9).sum(axis=1)
-        by_chance = noise * len(self.average) / 2
-        return (deviance - by_chance) / np.maximum(totals.sum(axis=1), 1e-9)
+    def baseline_gain(self, totals: np.ndarray, sizes: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+        """Return what each batch's baseline adds to the log-likelihood of its cells."""
+        total = baseline @ self.shrunk().T
+        return xlogy(totals, baseline / self.average).sum(axis=1) - xlogy(sizes, total).sum(axis=1)
 
     def baseline(self, totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Fit the baselines of new batches, from their counts of each type and of each structure."""

@@ -77,7 +77,7 @@ class TrainingSet:
 
 
 def choose_tiles(surveys: Sequence[Survey]) -> list[np.ndarray]:
-    """Return, for each survey, the weight of a cell in each tile: 0 if it is not drawn, and on average 1 if it is."""
+    """Return, for each survey, the weight of a cell in each tile: 0 if it is not drawn, and at least 1 if it is."""
     sizes = np.concatenate([survey.sizes for survey in surveys])
     sample_sizes = np.concatenate([survey.sample_sizes for survey in surveys])
     pieces = sparse.vstack([survey.pieces for survey in surveys], format="csr")
@@ -92,7 +92,7 @@ def choose_tiles(surveys: Sequence[Survey]) -> list[np.ndarray]:
     drawn |= chance == 1
 
     weight = np.where(drawn, weight / chance, 0)
-    weight /= np.average(weight[drawn], weights=sizes[drawn])
+    weight /= weight[drawn].min()
     return np.split(weight, np.cumsum([len(survey.sizes) for survey in surveys])[:-1])
 
 

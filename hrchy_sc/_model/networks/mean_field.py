@@ -12,12 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import constants
-from ..content.composition import Composition
-from ..content.profiles import Profiles
 from ..data.neighborhoods import Neighborhoods
 from ..data.products import softmax
 from ..search.scale import Scale
-from ..settings import Adaptation
 
 _SMALL = 0.1
 
@@ -102,32 +99,3 @@ def columns_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     parts = [np.eye(of_level.max() + 1)[of_level] for of_level in groups.T]
     level = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
     return np.hstack(parts), level
-
-
-@torch.no_grad()
-def label_cells(
-    network: MeanFieldNetwork,
-    cells: Composition,
-    neighborhoods: Neighborhoods,
-    profiles: Profiles,
-    scale: Scale,
-    adaptation: Adaptation,
-) -> Tensor:
-    """Return cells × CNs. `profiles` has a row for each column.
-
-    To adapt, the cells are first labelled roughly, and each batch's baseline is fitted to those labels.
-    """
-    evidence = Evidence.gather(cells.evidence(profiles), cells.typed, neighborhoods, scale)
-    of_cns = profiles.first(len(network.groups))
-    adapted = np.full(len(cells.batch_sizes), adaptation == "always")
-    if adaptation == "where needed":
-        rough = network(evidence, None, neighborhoods, layers=1)
-        adapted = cells.batch_effects(of_cns, rough) >= constants.BATCH_EFFECT * scale.information
-    if not adapted.any():
-        return network(evidence, None, neighborhoods, constants.LAYERS)
-
-    def offsets(baseline: np.ndarray) -> Tensor:
-        return cells.offsets(profiles, np.where(adapted[:, None], baseline, profiles.average), network.groups)
-
-    rough = network(evidence, offsets(cells.first_baseline()), neighborhoods, layers=1)
-    return network(evidence, offsets(cells.baseline(of_cns, rough)), neighborhoods, constants.LAYERS)

@@ -33,13 +33,18 @@ class Estimate:
     profiles: Profiles
     own: Tensor
     offsets: Tensor
+    weight: Tensor
+    """Each cell's weight in the loss. A CN counts by the root of its size, or the weights would suit only large ones."""
 
     @classmethod
     def of(cls, cells: Composition, soft: Tensor, network: MeanFieldNetwork) -> Self:
         """Estimate them from cells × CNs."""
         counts, baseline = cells.count(soft)
         profiles = Profiles.of(counts.grouped(to_numpy(network.ancestors)), cells.average)
-        return cls(profiles, cells.evidence(profiles), cells.offsets(profiles, baseline, network.groups))
+        offsets = cells.offsets(profiles, baseline, constants.ADAPTATION, network.groups)
+        sizes = cells.weight @ soft
+        weight = cells.weight * (soft @ (sizes + constants.WIDE).rsqrt())
+        return cls(profiles, cells.evidence(profiles), offsets, weight)
 
 
 @dataclass(frozen=True)
@@ -134,10 +139,11 @@ def _draw(
         neighborhoods = neighborhoods.take(rows)
 
     own, typed, offsets = estimate.own[rows], cells.typed[rows], estimate.offsets[rows]
-    shown = own.new_tensor(rng.random((len(rows), 1)) >= constants.HIDDEN)
+    lots = rng.random((len(rows), 1))[np.arange(len(rows)) // scale.hidden_run]
+    shown = own.new_tensor(lots >= constants.HIDDEN)
     evidence = Evidence.gather(own * shown, typed * shown, neighborhoods, scale)
     evidence.shared[1:] /= 1 - constants.HIDDEN
     evidence.typed[1:] /= 1 - constants.HIDDEN
     hidden = torch.nonzero(typed * (1 - shown))[:, 0]
     likelihood = ((own - typed * offsets)[hidden] / scale.noise).clamp(max=60).exp()
-    return _Minibatch(neighborhoods, evidence, offsets, shares(cells.weight[rows]), hidden, likelihood)
+    return _Minibatch(neighborhoods, evidence, offsets, shares(estimate.weight[rows]), hidden, likelihood)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import entr
 
 from ..content.profiles import Counts
 
@@ -40,18 +41,38 @@ class Pooled:
         return gain + gain[structure] - self.counts.joined_with(structure).gain()
 
 
-def merge_to(pooled: Pooled, count: int, border_price: float, smallest: float) -> np.ndarray:
+@dataclass(frozen=True)
+class Prices:
+    """What a partition pays, in nats."""
+
+    border: float
+    """For a cell whose neighbours all lie in other structures."""
+    labels: float
+    """For each nat of a cell's label, so that a small, distinct niche goes before a chance split of a large region."""
+
+    def of(self, pooled: Pooled) -> float:
+        """Return the price of a partition, up to a constant."""
+        return self.border * pooled.border + self.labels * float(entr(pooled.sizes).sum())
+
+    def saved_by_merging(self, pooled: Pooled) -> np.ndarray:
+        """Return, for each pair of structures, by how much merging them lowers the price."""
+        sizes = pooled.sizes
+        entropy = entr(sizes) + entr(sizes)[:, None] - entr(sizes + sizes[:, None])
+        return 2 * self.border * pooled.contact + self.labels * entropy
+
+
+def merge_to(pooled: Pooled, count: int, prices: Prices, room: np.ndarray) -> np.ndarray:
     """Merge the cheapest pair until at most `count` structures remain. Return each structure's group.
 
-    Structures that weigh less than `smallest` go first, however few remain.
+    `room` is each structure's size over the least that is allowed. Those below 1 go first, however few remain.
     """
     groups = np.arange(len(pooled))
     losses = np.array([pooled.losses(structure) for structure in groups])
     while len(pooled) > 1:
-        cost = losses - 2 * border_price * pooled.contact
+        cost = losses - prices.saved_by_merging(pooled)
         np.fill_diagonal(cost, np.inf)
-        if pooled.sizes.min() < smallest:
-            first = int(pooled.sizes.argmin())
+        if room.min() < 1:
+            first = int(room.argmin())
             second = int(cost[first].argmin())
         elif len(pooled) > count:
             first, second = divmod(int(cost.argmin()), len(pooled))
@@ -61,6 +82,7 @@ def merge_to(pooled: Pooled, count: int, border_price: float, smallest: float) -
         step = np.insert(np.arange(len(pooled) - 1), gone, kept)
         groups = step[groups]
         pooled = pooled.grouped(step)
+        room = np.bincount(step, room)
         losses = np.delete(np.delete(losses, gone, axis=0), gone, axis=1)
         losses[kept] = losses[:, kept] = pooled.losses(kept)
     return groups

@@ -20,9 +20,7 @@ MOST = 30
 
 def supported_count(training: TrainingSet, neighborhoods: Neighborhoods, scale: Scale) -> int:
     """Return the number of structures with the best prediction, less a charge for each."""
-    # Bins that repeat a cell are hidden together, or they would give each other away.
-    run = constants.TILE // 8 if scale.repeats else 1
-    folds = hidden_folds(len(training.tissue), scale.typed, run)
+    folds = hidden_folds(len(training.tissue), scale.typed, scale.hidden_run)
     paths = [_path(training, hidden, neighborhoods, scale) for hidden in folds]
     return int(np.mean(paths, axis=0).argmax()) + 2
 
@@ -33,7 +31,11 @@ def _path(training: TrainingSet, hidden: np.ndarray, neighborhoods: Neighborhood
     cells = Composition(tissue.types, training.weight, tissue.batch, scale.noise, neighborhoods.wide.device)
     thinned = replace(scale, typed=scale.typed * (1 - constants.HIDDEN))
     patches = Patches(replace(training, tissue=tissue), cells, neighborhoods, thinned)
-    unseen = patches.content_of(training.tissue.hiding(~hidden).types)
+    scored = hidden
+    if scale.repeats:
+        # A hidden bin that has shown ones around it may share their cell.
+        scored = hidden & (neighborhoods.wide.matrix @ ~hidden < constants.HIDDEN)
+    unseen = patches.content_of(training.tissue.hiding(~scored).types)
 
     finest, fine, *_ = patches.views
     soft = patches.merge(patches.settle(patches.cluster(fine, MOST * 3 // 2), 2), MOST)
@@ -55,7 +57,9 @@ def _worth(patches: Patches, unseen: Composition, soft: Tensor) -> float:
     profiles = Profiles.of(counts, patches.content.average)
     likelihood = unseen.mean_log_probability(soft, profiles, baseline)
 
-    overlap = profiles.overlap()
-    np.fill_diagonal(overlap, 0)
-    charged = soft.shape[1] - np.count_nonzero(overlap.max(axis=1) < constants.DISTINCT)
+    divergence = profiles.divergence()
+    np.fill_diagonal(divergence, np.inf)
+    distinct = np.count_nonzero(divergence.min(axis=1) > constants.DISTINCT)
+    # Among bins, a few cells of one type would pass as such a structure.
+    charged = soft.shape[1] - (0 if patches.scale.repeats else distinct)
     return likelihood / patches.scale.information - constants.CHARGE * charged

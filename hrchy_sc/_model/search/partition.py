@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from .. import constants
@@ -29,7 +30,7 @@ def find_in_batches(patches: Patches, count: int) -> tuple[Tensor, bool]:
     if len(patches.content.batch_sizes) == 1:
         return shared, False
     adapted = find_structures(patches, count)
-    gain = patches.score(adapted) - in_one_batch.score(shared) - patches.content.gain_by_chance()
+    gain = patches.score(adapted) - in_one_batch.score(shared) - patches.gain_by_chance()
     needed = gain > constants.BATCH_EFFECT * patches.scale.information * patches.content.batch_sizes.sum()
     return (adapted, True) if needed else (shared, False)
 
@@ -52,13 +53,29 @@ def _descend(patches: Patches, soft: Tensor, count: int) -> Tensor:
 
 
 def with_misfits(patches: Patches, soft: Tensor, view: np.ndarray, count: int) -> Tensor:
-    """Found new structures from the patches that are least like their own, and merge back to `count`."""
-    hard = harden(soft).numpy()
-    centres = hard.T @ view / hard.sum(axis=0)[:, None]
-    misfit = np.square(view - hard @ centres).sum(axis=1)
+    """Found new structures from the patches that are least like their own, and merge back to `count`.
+
+    The weakest structure makes room first, since it may hold the very patches that a better one would be made of.
+    """
+    hard = harden(patches.settle(patches.merge(soft, max(count - 1, 1)), 2)).numpy()
+    misfit = _misfit(view, hard)
     worst = np.argsort(-misfit, kind="stable")[: int(np.ceil(constants.MISFITS * len(view)))]
 
     labels = hard.argmax(axis=1)
     labels[worst] = hard.shape[1] + kmeans(view[worst], np.ones(len(worst)), count)
     founded = patches.settle(one_hot(labels), constants.ROUNDS // 2)
     return patches.settle(patches.merge(founded, count), constants.ROUNDS // 2)
+
+
+def _misfit(view: np.ndarray, hard: np.ndarray) -> np.ndarray:
+    """Return each patch's squared distance from the nearest line from its structure's centre to another's.
+
+    A patch on a border lies on such a line, so it is no misfit.
+    """
+    centres = hard.T @ view / hard.sum(axis=0)[:, None]
+    offset = view - hard @ centres
+    projections = offset @ centres.T
+    along = projections - (projections * hard).sum(axis=1, keepdims=True)
+    lengths = hard @ cdist(centres, centres, "sqeuclidean") + 1e-12
+    explained = np.square(along.clip(0, lengths)) / lengths
+    return np.square(offset).sum(axis=1) - explained.max(axis=1)

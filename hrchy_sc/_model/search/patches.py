@@ -19,7 +19,7 @@ from ..data.products import CPU, SparseMatrix, one_hot, row_means, softmax, to_n
 from ..data.tiles import TrainingSet
 from ..data.tissue import Tissue, membership, renumber
 from .kmeans import kmeans
-from .merging import Pooled, merge_to
+from .merging import Pooled, Prices, merge_to
 from .scale import Scale
 
 # The reaches at which the types are averaged for k-means, in units of the tissue's own.
@@ -35,6 +35,7 @@ class Patches:
     def __init__(self, training: TrainingSet, cells: Composition, neighborhoods: Neighborhoods, scale: Scale) -> None:
         tissue = training.tissue
         self.scale = scale
+        self._prices = Prices(scale.border_price, constants.LABEL_PRICE * scale.noise)
         self.of_cell = _patch_of_each_cell(tissue, neighborhoods.in_sheet)
         member = membership(self.of_cell)
         self._mean = mean = row_means(member)
@@ -88,7 +89,9 @@ class Patches:
         for _ in range(rounds):
             counts, baseline = content.count(soft)
             profiles = Profiles.of(counts, content.average)
-            evidence = content.evidence(profiles) - content.typed * content.offsets(profiles, baseline)
+            evidence = content.evidence(profiles) - content.typed * content.offsets(
+                profiles, baseline, constants.ADAPTATION
+            )
             logits = self._walk.repeat(soft, self._hops).add_(constants.FLOOR).log_().mul_(constants.LABEL_WEIGHT)
             logits.add_(self._walk.repeat(evidence, self._hops), alpha=1 / (scale.information * scale.typed))
             # A single cell counts half, or structures would be drawn towards the cell types.
@@ -103,13 +106,19 @@ class Patches:
 
     def merge(self, soft: Tensor, count: int) -> Tensor:
         """Merge down to `count` structures. A structure holds at least a wide neighbourhood's worth of cells."""
-        smallest = constants.WIDE * self.scale.noise
-        return soft @ one_hot(merge_to(self.pool(soft), count, self.scale.border_price, smallest))
+        room = self._n_cells @ soft.numpy() / (constants.WIDE * self.scale.noise)
+        return soft @ one_hot(merge_to(self.pool(soft), count, self._prices, room))
+
+    def gain_by_chance(self) -> float:
+        """Return the log-likelihood that a baseline for each batch gains where the batches do not differ."""
+        free_rates = (len(self.content.batch_sizes) - 1) * len(self.content.average)
+        cell_weight = self._weight.sum() / self._n_cells.sum()
+        return float(free_rates / 2 * self.scale.noise * cell_weight)
 
     def score(self, soft: Tensor) -> float:
-        """Return the objective: the log-likelihood of the types, less the price of the borders."""
+        """Return the objective: the log-likelihood of the types, less the prices."""
         hard = harden(soft)
-        return self.content.log_likelihood(hard) - self.scale.border_price * self.pool(hard).border
+        return self.content.log_likelihood(hard) - self._prices.of(self.pool(hard))
 
 
 def harden(soft: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from ..data.products import SparseMatrix, shares
 # The reaches, in hops, that are tried beside the near neighbourhood.
 _HOPS = (1, 4, 16)
 # Hidden cells that are enough to tell two predictions apart.
-_ENOUGH = 10_000
+_ENOUGH = 20_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class Scale:
     def wide_share(self) -> float:
         """The share of the wide neighbourhood, against the near one, in a cell's border."""
         return min(self.smoothing, 1) ** 2
+
+    @property
+    def hidden_run(self) -> int:
+        """The rows that are hidden together. Bins of one cell would give each other away."""
+        return constants.TILE // 8 if self.repeats else 1
 
     @property
     def own_weight(self) -> float:

@@ -27,7 +27,7 @@ class Kinship:
         self.votes = normalised(pooled.sizes**constants.SIZE_POWER)
 
         padded = profiles.enrichment * average + constants.RARE_TYPE * average.mean()
-        features = np.sqrt(padded / (self.votes @ padded))
+        features = (padded / (self.votes @ padded)) ** constants.ENRICHMENT_POWER
         self.features = features - self.votes @ features
         weighted = self.votes[:, None] * self.features
         self._alike = weighted @ weighted.T / max(np.sum(weighted * self.features), 1e-18)
@@ -49,7 +49,8 @@ class Kinship:
         def clarity(count: int) -> float:
             groups = best_grouping(self, n, count)
             silhouette = self.votes @ silhouette_samples(self.features, groups, metric="cosine")
-            return float(silhouette + constants.TIE_WEIGHT / 2 * self._modularity(groups))
+            margin = constants.MARGIN if count > least else 0
+            return float(silhouette + constants.TIE_WEIGHT * self._modularity(groups) - margin)
 
         return max(range(least, min(n, least + _MOST_GROUPS - 1)), key=clarity, default=min(least, n))
 
