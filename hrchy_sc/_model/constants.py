@@ -22,6 +22,8 @@ HIDDEN = 0.2
 """The share of the cells whose types are hidden, to be predicted from the others."""
 SMOOTH_REACH = 4.0
 """The reach, in hops, from which a tissue is smoothed in full."""
+ROOMY_SECTION = 2000
+"""Sections of this many spots are smoothed in full, and larger ones up to twice as much."""
 REPEATS = 0.25
 """Where even the most scattered type has this excess of like neighbours, rows are taken for pieces of cells."""
 
@@ -72,6 +74,8 @@ TIE_WEIGHT = 0.4
 """The weight of keeping ties inside groups, against 1 for the enrichment that the groups explain."""
 TIE_OVERLAP = 4.0
 """The power of two structures' overlap in types, in their tie."""
+SPECK = 0.1
+"""A group under this share of the average group's size is a speck."""
 MARGIN = 0.05
 """By this much a grouping must be clearer than that into two, when the number of groups is chosen."""
 

@@ -82,7 +82,8 @@ class _Fitter:
         whole = Neighborhoods.of(tissue, device)
         self.sheet_types = sheet_types(tissue.types, whole.near.matrix, whole.wide.matrix)
         self.neighborhoods = whole.with_sheets(tissue, self.sheet_types)
-        self.scale = Scale.measure(self.cells, self.neighborhoods, options.smoothing)
+        section = float(np.median(training.sample_size))
+        self.scale = Scale.measure(self.cells, self.neighborhoods, section, options.smoothing)
 
     def single_structure(self) -> Fit:
         average = self.cells.average

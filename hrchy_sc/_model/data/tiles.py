@@ -54,6 +54,8 @@ class TrainingSet:
     """Each cell's weight in the objective."""
     intact: np.ndarray
     """Which cells have kept all their neighbours."""
+    sample_size: np.ndarray
+    """The size of each cell's whole sample."""
 
     @classmethod
     def draw(cls, blocks: Blocks, tile_weights: np.ndarray) -> Self | None:
@@ -64,7 +66,8 @@ class TrainingSet:
             return None
         tissue = blocks.tissue.take(rows)
         intact = np.diff(tissue.graph.indptr) == np.diff(blocks.tissue.graph.indptr)[rows]
-        return cls(tissue, weight[weight > 0].astype(np.float32), intact)
+        sample_size = np.bincount(blocks.tissue.sample)[blocks.tissue.sample[rows]]
+        return cls(tissue, weight[weight > 0].astype(np.float32), intact, sample_size)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -73,6 +76,7 @@ class TrainingSet:
             Tissue.join([part.tissue for part in parts]),
             np.concatenate([part.weight for part in parts]),
             np.concatenate([part.intact for part in parts]),
+            np.concatenate([part.sample_size for part in parts]),
         )
 
 

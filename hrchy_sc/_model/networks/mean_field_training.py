@@ -34,7 +34,7 @@ class Estimate:
     own: Tensor
     offsets: Tensor
     weight: Tensor
-    """Each cell's weight in the loss. A CN counts by the root of its size, or the weights would suit only large ones."""
+    """Each cell's weight in the loss. A CN counts by the root of its size, or small ones would be lost."""
 
     @classmethod
     def of(cls, cells: Composition, soft: Tensor, network: MeanFieldNetwork) -> Self:

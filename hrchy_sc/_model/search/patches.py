@@ -69,8 +69,8 @@ class Patches:
 
     def _surroundings(self, cells: Composition, neighborhoods: Neighborhoods, mean: SparseMatrix) -> list[Tensor]:
         around = cells.rows()
-        # A spot of as many cells as a near neighbourhood is a view by itself.
-        sums = [mean @ around] if 1 / self.scale.noise > constants.NEAR else []
+        # A spot that weighs as much as a near neighbourhood is a view by itself.
+        sums = [mean @ around] if self.scale.own_weight > constants.NEAR else []
         done = 0
         for reach in _VIEWS[: len(_VIEWS) - len(sums)]:
             hops = round(reach * self.scale.reach)

@@ -34,8 +34,8 @@ class Scale:
     """For bins smaller than cells, the share of a bin's near neighbours that lie in the same cell."""
 
     @classmethod
-    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, factor: float) -> Self:
-        """Measure the scale of the training set."""
+    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, section: float, factor: float) -> Self:
+        """Measure the scale of the training set. `section` is the size of a typical sample."""
         typed = float(cells.typed.mean())
         if not _has_structure(cells, neighborhoods):
             return cls(0.0, factor, cells.noise, typed)
@@ -44,8 +44,12 @@ class Scale:
         if repeats > constants.REPEATS:
             # What near neighbours predict is their own cell, so the reach says nothing about the tissue.
             return cls(information, factor, cells.noise, typed, repeats)
-        smoothing = factor * min(reach / constants.SMOOTH_REACH, 1)
-        return cls(information, max(smoothing, _near_reach() / 2), cells.noise, typed)
+        smoothing = min(reach / constants.SMOOTH_REACH, 1)
+        if cells.noise < 0.5:
+            # Spots have so little noise that the nearest ones always predict best. The section's size says how much
+            # room there is for regions.
+            smoothing = max(smoothing, min(section / constants.ROOMY_SECTION, 2))
+        return cls(information, max(factor * smoothing, _near_reach() / 2), cells.noise, typed)
 
     @property
     def border_price(self) -> float:
@@ -73,8 +77,8 @@ class Scale:
 
     @property
     def own_weight(self) -> float:
-        """The weight of a row's own types, which is 1 for a cell."""
-        return self.noise**-constants.SPOT_POWER
+        """The weight of a row's own types, which is 1 for a cell. The broader the regions, the less one spot decides."""
+        return self.noise ** -(constants.SPOT_POWER * (1 - self.wide_share / 2))
 
 
 def hidden_folds(n_cells: int, typed: float, run: int = 1) -> list[np.ndarray]:

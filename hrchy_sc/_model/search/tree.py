@@ -23,6 +23,7 @@ class Kinship:
     def __init__(self, pooled: Pooled) -> None:
         average = average_of(pooled.counts.observed)
         profiles = Profiles.of(pooled.counts, average)
+        self._shares = normalised(pooled.sizes)
         # Votes by size would halve the largest compartment, and equal votes would let specks decide.
         self.votes = normalised(pooled.sizes**constants.SIZE_POWER)
 
@@ -40,7 +41,9 @@ class Kinship:
         """Score candidates × structures × groups, one-hot. Higher is better."""
         explained = _association(member, self._alike, self.votes)
         kept_ties = _association(member, self.ties, self.ties.sum(axis=1))
-        return explained + constants.TIE_WEIGHT * kept_ties
+        # A speck is no compartment, however odd it is. It is one only where there is no other way to group.
+        specks = (self._shares @ member < constants.SPECK / member.shape[2]).sum(axis=1)
+        return explained + constants.TIE_WEIGHT * kept_ties - specks
 
     def clearest_count(self, least: int) -> int:
         """Return the number of groups whose best grouping has the highest silhouette plus modularity."""
