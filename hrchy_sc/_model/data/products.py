@@ -57,7 +57,7 @@ class _Product(torch.autograd.Function):
         return matrix.multiply(values)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, context.matrix.transposed.multiply(gradient)
 
 

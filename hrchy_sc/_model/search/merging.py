@@ -67,7 +67,7 @@ def merge_to(pooled: Pooled, count: int, prices: Prices, room: np.ndarray) -> np
     `room` is each structure's size over the least that is allowed. Those below 1 go first, however few remain.
     """
     groups = np.arange(len(pooled))
-    losses = np.array([pooled.losses(structure) for structure in groups])
+    losses = np.array([pooled.losses(structure) for structure in range(len(pooled))])
     while len(pooled) > 1:
         cost = losses - prices.saved_by_merging(pooled)
         np.fill_diagonal(cost, np.inf)

@@ -77,7 +77,7 @@ class Scale:
 
     @property
     def own_weight(self) -> float:
-        """The weight of a row's own types, which is 1 for a cell. The broader the regions, the less one spot decides."""
+        """The weight of a row's own types: 1 for a cell. The broader the regions, the less one spot decides."""
         return self.noise ** -(constants.SPOT_POWER * (1 - self.wide_share / 2))
 
 
@@ -170,5 +170,5 @@ def _predictions(cells: Composition, neighborhoods: Neighborhoods, hidden: np.nd
 def _averages(values: Tensor, neighborhoods: Neighborhoods) -> Iterator[Tensor]:
     yield neighborhoods.near @ values
     for further in np.diff(_HOPS, prepend=0):
-        values = neighborhoods.wide.repeat(values, further)
+        values = neighborhoods.wide.repeat(values, int(further))
         yield values
