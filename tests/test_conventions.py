@@ -18,7 +18,14 @@ PUBLIC = {
     for module in ("pp", "tl", "pl", "get", "io", "datasets", "batch")
     for name in getattr(hs, module).__all__
 }
-LAYERS = [["_messages", "_version"], ["_geometry", "_stats"], ["_model"], ["_store"], ["pp", "tl", "get", "io"]]
+LAYERS = [
+    ["_messages", "_version"],
+    ["_geometry", "_stats"],
+    ["_model"],
+    ["_input"],
+    ["_result"],
+    ["pp", "tl", "get", "io"],
+]
 LAYERS += [["pl", "datasets"], ["batch"], ["cli"]]
 
 

@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist
 from skimage.color import rgb2lab
 
 import hrchy_sc as hs
-from hrchy_sc._store.colors import nested_colors
+from hrchy_sc._result.colors import nested_colors
 
 
 def drawn(ax, adata):

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hrchy_sc import get, io, tl
-from hrchy_sc._store.result import KEY, Result
+from hrchy_sc._result.result import KEY, Result
 
 from ._sources import Source
 

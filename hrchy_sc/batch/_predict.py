@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 import torch
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.layout import LibraryKey
-from hrchy_sc._store.reference import Reference
-from hrchy_sc._store.request import check_device
-from hrchy_sc._store.result import KEY
-from hrchy_sc._store.write import check_room
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.layout import LibraryKey
+from hrchy_sc._input.request import check_device
+from hrchy_sc._result.reference import Reference
+from hrchy_sc._result.result import KEY
+from hrchy_sc._result.write import check_room
 
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs

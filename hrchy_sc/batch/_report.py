@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hrchy_sc import pl
-from hrchy_sc._store.container import read_slots
-from hrchy_sc._store.result import KEY, Result, stored_colors
-from hrchy_sc._store.saved_model import plain
+from hrchy_sc._input.container import read_slots
+from hrchy_sc._result.result import KEY, Result, stored_colors
+from hrchy_sc._result.saved_model import plain
 
 from ._outputs import Summary, save_png, write_csv
 

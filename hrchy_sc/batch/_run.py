@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hrchy_sc._input.container import table_of
+from hrchy_sc._input.graph import N_NEIGHS, Recipe
+from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.limits import check_types
+from hrchy_sc._input.request import Request, check_device
 from hrchy_sc._messages import InputError
 from hrchy_sc._model import driver
 from hrchy_sc._model.data.blocks import Blocks
-from hrchy_sc._store.container import table_of
-from hrchy_sc._store.graph import N_NEIGHS, Recipe
-from hrchy_sc._store.layout import BatchKey, LibraryKey
-from hrchy_sc._store.limits import check_types
-from hrchy_sc._store.reference import Reference
-from hrchy_sc._store.request import Request, check_device
-from hrchy_sc._store.result import KEY
-from hrchy_sc._store.tree import name_units
-from hrchy_sc._store.write import check_room, level_keys, new_record
+from hrchy_sc._result.reference import Reference
+from hrchy_sc._result.result import KEY
+from hrchy_sc._result.tree import name_units
+from hrchy_sc._result.write import check_room, level_keys, new_record
 
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs

@@ -10,12 +10,12 @@ from typing import Any
 import anndata as ad
 
 from hrchy_sc import io
+from hrchy_sc._input.build import PROPORTIONS
+from hrchy_sc._input.container import Data, read_slots, table_of
+from hrchy_sc._input.graph import Recipe
+from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.layout import BatchKey, LibraryKey
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._store.build import PROPORTIONS
-from hrchy_sc._store.container import Data, read_slots, table_of
-from hrchy_sc._store.graph import Recipe
-from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import BatchKey, LibraryKey
 from hrchy_sc.io._second_table import SecondTable
 from hrchy_sc.io._table import stem
 

@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy.spatial import KDTree
 
+from hrchy_sc._input.build import PROPORTIONS, UNIT
+from hrchy_sc._input.limits import MAX_STRUCTURES
+from hrchy_sc._input.options import one_of, positive, seed_of, whole_number
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.build import PROPORTIONS, UNIT
-from hrchy_sc._store.limits import MAX_STRUCTURES
-from hrchy_sc._store.options import one_of, positive, seed_of, whole_number
 
 Shape = Literal["patches", "layers", "rings", "follicles"]
 

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._store.build import UNIT, from_table
+from hrchy_sc._input.build import UNIT, from_table
 
 from ._download import fetch
 

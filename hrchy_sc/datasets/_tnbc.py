@@ -3,7 +3,7 @@
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._store.build import UNIT
+from hrchy_sc._input.build import UNIT
 from hrchy_sc.io import read_cytocommunity
 
 from ._download import fetch

@@ -2,7 +2,7 @@
 
 from anndata import AnnData
 
-from hrchy_sc._store.build import UNIT
+from hrchy_sc._input.build import UNIT
 from hrchy_sc.io import read_cytocommunity
 
 from ._download import fetch

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.names import complete_labels
-from hrchy_sc._store.options import positive
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import MIN_FRACTION, shares
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import complete_labels
+from hrchy_sc._input.options import positive
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import MIN_FRACTION, shares
 
 
 def composition(

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import complete_labels
+from hrchy_sc._result.patients import patient_column
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._stats.scores import crosstab
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.names import complete_labels
-from hrchy_sc._store.patients import patient_column
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import MIN_FRACTION
 
 # A small structure in a large section is far below the share that counts as present, but it is no few strays.
 _MANY_CELLS = 50

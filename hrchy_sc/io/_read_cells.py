@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._input.build import from_table
+from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_axes
+from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._store.build import from_table
-from hrchy_sc._store.names import simplified
 
-from ._columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_axes
 from ._second_table import SecondTable
 from ._table import Table, read_table, stem
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._input.build import from_table
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.build import from_table
 
 from ._table import MISSING
 

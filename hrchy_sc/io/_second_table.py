@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.columns import IDS, SAMPLES, TYPES, find, find_axes
+from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing, logger
-from hrchy_sc._store.names import simplified
 
-from ._columns import IDS, SAMPLES, TYPES, find, find_axes
 from ._table import ROW_NAMES, Table, read_table, stem
 
 

@@ -12,8 +12,8 @@ import fsspec
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.names import as_text
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._store.names import as_text
 
 # "None" and "null" are not here, because they can be the name of a cell type.
 MISSING = ["", "NA", "#N/A", "N/A", "NaN", "nan"]

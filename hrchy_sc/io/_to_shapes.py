@@ -3,11 +3,11 @@
 import geopandas
 from spatialdata.models import ShapesModel
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.elements import transformations_of
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.elements import transformations_of
-from hrchy_sc._store.instances import instances, of_sample
-from hrchy_sc._store.result import Result
+from hrchy_sc._result.instances import instances, of_sample
+from hrchy_sc._result.result import Result
 
 
 def to_shapes(

@@ -8,10 +8,10 @@ from matplotlib.colors import to_rgb
 from shapely.affinity import scale as rescale
 from shapely.geometry import mapping
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.instances import instances, of_sample
-from hrchy_sc._store.options import positive
-from hrchy_sc._store.result import Result
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import positive
+from hrchy_sc._result.instances import instances, of_sample
+from hrchy_sc._result.result import Result
 
 
 def write_geojson(

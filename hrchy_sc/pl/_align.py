@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import complete_labels
 from hrchy_sc._messages import InputError
+from hrchy_sc._result.per_sample import LOCAL
+from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.names import complete_labels
-from hrchy_sc._store.per_sample import LOCAL
-from hrchy_sc._store.result import Result
 
 from ._canvas import figure_of, finish, inches, label_ticks, panel, short
 

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
 
+from hrchy_sc._input.build import UNIT
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import positive, whole_number
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._result.patients import key_list
+from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
-from hrchy_sc._store.build import UNIT
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.options import positive, whole_number
-from hrchy_sc._store.patients import key_list
-from hrchy_sc._store.result import Result
 
 from ._canvas import Key, add_key, finish, group_colors, panel
 

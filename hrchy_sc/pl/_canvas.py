@@ -15,8 +15,8 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 
-from hrchy_sc._store.colors import distinct_colors
-from hrchy_sc._store.result import Result
+from hrchy_sc._result.colors import distinct_colors
+from hrchy_sc._result.result import Result
 
 Drawn = TypeVar("Drawn", Axes, Figure)
 

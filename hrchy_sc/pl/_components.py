@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import one_of
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import finish, inches, label_ticks, panel
 

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import wide
+from hrchy_sc._input.container import Data
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import wide
 from hrchy_sc.get import composition as get_composition
 
 from ._canvas import Key, add_key, finish, inches, label_ticks, panel, stacked_bars

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from hrchy_sc._input.container import Data
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.result import Result
+from hrchy_sc._result.result import Result
 
 from ._canvas import figure_of, finish
 from ._section import Crop, map_grid, map_title, sections

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.options import one_of
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import finish, grid, group_colors, inches, label_ticks, significance, wrapped
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.options import whole_number
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import whole_number
 from hrchy_sc.tl import enrichment as run_enrichment
 
 from ._canvas import FONT, figure_of, finish, inches, label_ticks, panel, short

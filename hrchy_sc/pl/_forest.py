@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import FONT, finish, inches, label_ticks, panel, significance
 

@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from hrchy_sc._input.build import UNIT
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import as_labels, column
+from hrchy_sc._input.options import positive, whole_number
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.build import UNIT
-from hrchy_sc._store.colors import distinct_colors
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.instances import smallest_instance
-from hrchy_sc._store.names import as_labels, column
-from hrchy_sc._store.options import positive, whole_number
-from hrchy_sc._store.patients import key_list
-from hrchy_sc._store.result import Result, slot_colors
+from hrchy_sc._result.colors import distinct_colors
+from hrchy_sc._result.instances import smallest_instance
+from hrchy_sc._result.patients import key_list
+from hrchy_sc._result.result import Result, slot_colors
 
 from ._canvas import Key, add_keys, figure_of, finish
 from ._section import Crop, map_grid, map_title, sections

@@ -3,9 +3,9 @@
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from hrchy_sc._input.container import Data
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.result import Result
+from hrchy_sc._result.result import Result
 
 from ._canvas import Key, add_keys, finish, grid
 

@@ -18,9 +18,9 @@ from shapely import get_coordinates, get_parts, get_rings
 
 from hrchy_sc._geometry.neighbors import probe_rows, spacing
 from hrchy_sc._geometry.outlines import pieces
+from hrchy_sc._input.layout import Layout
+from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError
-from hrchy_sc._store.layout import Layout
-from hrchy_sc._store.options import one_of
 
 from ._canvas import FONT, grid, short, wrapped
 

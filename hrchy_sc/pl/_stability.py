@@ -7,9 +7,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.options import one_of
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import FONT, finish, panel
 

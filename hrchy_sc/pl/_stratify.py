@@ -6,8 +6,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import dendrogram, ward
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import Key, add_keys, finish, group_colors, inches, label_ticks, side_by_side
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.write import stored_table
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.options import one_of
+from hrchy_sc._result.write import stored_table
 
 from ._canvas import FONT, finish, group_colors, inches, panel, short, significance
 

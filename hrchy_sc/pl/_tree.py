@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.result import Result
 from hrchy_sc.get import tree as get_tree
 
 from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, stacked_bars

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from hrchy_sc._store.cell_types import CellTypes
-from hrchy_sc._store.colors import distinct_colors
-from hrchy_sc._store.result import Result, slot_colors
+from hrchy_sc._input.cell_types import CellTypes
+from hrchy_sc._result.colors import distinct_colors
+from hrchy_sc._result.result import Result, slot_colors
 
 GREY = "#dddddd"
 

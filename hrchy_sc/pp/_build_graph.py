@@ -2,10 +2,10 @@
 
 from anndata import AnnData
 
-from hrchy_sc._store.container import Data, require_writable, table_of, target
-from hrchy_sc._store.graph import N_NEIGHS, Graph, Recipe
-from hrchy_sc._store.layout import LibraryKey
-from hrchy_sc._store.names import check_key
+from hrchy_sc._input.container import Data, require_writable, table_of, target
+from hrchy_sc._input.graph import N_NEIGHS, Graph, Recipe
+from hrchy_sc._input.layout import LibraryKey
+from hrchy_sc._input.names import check_key
 
 
 def build_graph(

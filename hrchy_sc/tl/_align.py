@@ -8,18 +8,18 @@ import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._geometry.neighbors import rows_by_group
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import complete_labels
+from hrchy_sc._input.options import one_of
+from hrchy_sc._input.request import check_levels
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._result.colors import nested_colors
+from hrchy_sc._result.per_sample import LOCAL, soft_in_cohort
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.tree import labels_of_units, name_units
+from hrchy_sc._result.write import check_room, level_keys, write_derived, write_result
 from hrchy_sc._stats.enrichment import log_p_values, totals
 from hrchy_sc._stats.ward import ward_groups
-from hrchy_sc._store.colors import nested_colors
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.names import complete_labels
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.per_sample import LOCAL, soft_in_cohort
-from hrchy_sc._store.request import check_levels
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.tree import labels_of_units, name_units
-from hrchy_sc._store.write import check_room, level_keys, write_derived, write_result
 
 
 def align(

@@ -4,10 +4,10 @@ import numpy as np
 from anndata import AnnData
 
 from hrchy_sc._geometry.border import signed_distance
+from hrchy_sc._input.container import Data, require_writable, target
 from hrchy_sc._messages import listing, logger
-from hrchy_sc._store.container import Data, require_writable, target
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.write import check_derived, write_derived
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.write import check_derived, write_derived
 
 
 def border_distance(

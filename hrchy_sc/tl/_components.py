@@ -3,10 +3,10 @@
 import geopandas
 import pandas as pd
 
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.instances import instances
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.write import keep_table
+from hrchy_sc._input.container import Data
+from hrchy_sc._result.instances import instances
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.write import keep_table
 
 
 def components(

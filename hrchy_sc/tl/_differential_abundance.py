@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.names import as_labels
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import shares, wide
+from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.abundance import compare_shares
 from hrchy_sc._stats.fdr import benjamini_hochberg
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.names import as_labels
-from hrchy_sc._store.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import shares, wide
-from hrchy_sc._store.write import keep_table
 
 
 def differential_abundance(

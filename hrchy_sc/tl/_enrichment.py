@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from hrchy_sc._geometry.neighbors import rows_by_group
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.layout import read_samples
+from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.enrichment import log_p_values, totals
 from hrchy_sc._stats.fdr import benjamini_hochberg
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.layout import read_samples
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.write import keep_table
 
 
 def enrichment(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.graph import Graph
+from hrchy_sc._input.layout import WHOLE
+from hrchy_sc._input.names import as_labels, column
+from hrchy_sc._input.options import one_of
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.scores import edges_within, macro_f1
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.graph import Graph
-from hrchy_sc._store.layout import WHOLE
-from hrchy_sc._store.names import as_labels, column
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.write import keep_table
 
 
 def evaluate(

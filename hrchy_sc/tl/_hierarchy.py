@@ -9,20 +9,20 @@ import torch
 from anndata import AnnData
 from joblib import Parallel, delayed
 
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.request import Request, check_device
 from hrchy_sc._messages import InputError, listing, logger, progress_bar
 from hrchy_sc._model.data.tissue import Tissue
 from hrchy_sc._model.driver import run_here
 from hrchy_sc._model.fit import Fit
 from hrchy_sc._model.settings import Options
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import BatchKey, LibraryKey
-from hrchy_sc._store.per_sample import combine
-from hrchy_sc._store.request import Request, check_device
-from hrchy_sc._store.result import KEY
-from hrchy_sc._store.saved_model import loss_table
-from hrchy_sc._store.tree import Labels, labels_from, name_units
-from hrchy_sc._store.write import check_room, level_keys, new_record, write_result
+from hrchy_sc._result.per_sample import combine
+from hrchy_sc._result.result import KEY
+from hrchy_sc._result.saved_model import loss_table
+from hrchy_sc._result.tree import Labels, labels_from, name_units
+from hrchy_sc._result.write import check_room, level_keys, new_record, write_result
 
 
 def hierarchy(

@@ -5,13 +5,13 @@ import os
 import torch
 from anndata import AnnData
 
-from hrchy_sc._store.container import Data, table_of
-from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import LibraryKey
-from hrchy_sc._store.reference import Reference
-from hrchy_sc._store.request import check_device
-from hrchy_sc._store.result import KEY
-from hrchy_sc._store.write import check_room
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.layout import LibraryKey
+from hrchy_sc._input.request import check_device
+from hrchy_sc._result.reference import Reference
+from hrchy_sc._result.result import KEY
+from hrchy_sc._result.write import check_room
 
 
 def predict(

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._input.container import Data, require_writable, target
 from hrchy_sc._messages import InputError, listing, logger
-from hrchy_sc._store.container import Data, require_writable, target
-from hrchy_sc._store.per_sample import LOCAL
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.tree import labels_of_units
-from hrchy_sc._store.write import drop_derived, write_labels
+from hrchy_sc._result.per_sample import LOCAL
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.tree import labels_of_units
+from hrchy_sc._result.write import drop_derived, write_labels
 
 
 def rename(

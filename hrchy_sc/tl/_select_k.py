@@ -11,16 +11,16 @@ import torch
 from joblib import Parallel, delayed
 
 from hrchy_sc._geometry.neighbors import rows_by_group
+from hrchy_sc._input.container import Data, table_of, target
+from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.limits import MAX_FITS, MAX_STRUCTURES
+from hrchy_sc._input.options import one_of, seed_of, whole_number
+from hrchy_sc._input.request import Request, check_device
 from hrchy_sc._messages import InputError, logger, progress_bar
 from hrchy_sc._model.stability import one_run
+from hrchy_sc._result.write import check_stability_key
 from hrchy_sc._stats.scores import pair_agreement
-from hrchy_sc._store.container import Data, table_of, target
-from hrchy_sc._store.inputs import Inputs
-from hrchy_sc._store.layout import BatchKey, LibraryKey
-from hrchy_sc._store.limits import MAX_FITS, MAX_STRUCTURES
-from hrchy_sc._store.options import one_of, seed_of, whole_number
-from hrchy_sc._store.request import Request, check_device
-from hrchy_sc._store.write import check_stability_key
 
 
 def select_k(

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import one_of, whole_number
 from hrchy_sc._messages import InputError
+from hrchy_sc._result.patients import read_patients
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
+from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.ward import ward_groups
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.options import one_of, whole_number
-from hrchy_sc._store.patients import read_patients
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import MIN_FRACTION, shares, wide
-from hrchy_sc._store.write import keep_table
 
 
 def stratify(

@@ -6,16 +6,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.container import Data
+from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
+from hrchy_sc._result.result import Result
+from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
+from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.design import is_continuous
 from hrchy_sc._stats.fdr import benjamini_hochberg
 from hrchy_sc._stats.survival import cox, log_rank
-from hrchy_sc._store.container import Data
-from hrchy_sc._store.options import one_of
-from hrchy_sc._store.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
-from hrchy_sc._store.result import Result
-from hrchy_sc._store.shares import MIN_FRACTION, shares, wide
-from hrchy_sc._store.write import keep_table
 
 
 def survival(

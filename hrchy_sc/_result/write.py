@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._input.container import require_writable, target
+from hrchy_sc._input.names import check_key
 from hrchy_sc._messages import InputError, warn
 from hrchy_sc._version import __version__
 
 from .colors import nested_colors
-from .container import require_writable, target
-from .graph import Graph
-from .names import check_key
 from .result import FORMAT, KEY, Result, records, stored_colors
 from .saved_model import loss_table, pack
 from .tree import Labels
@@ -27,19 +26,6 @@ def level_keys(levels: Sequence[str], key_added: str) -> dict[str, str]:
     """Map the columns of `obs` to the levels' plain names. Any key but the usual one goes in front."""
     check_key(key_added, "key_added")
     return {name if key_added == KEY else f"{key_added}_{name}": name for name in levels}
-
-
-def input_params(graph: Graph, cell_type_key: str | None, proportions_key: str | None) -> dict[str, Any]:
-    """Return the record of where a result's inputs are."""
-    params = {
-        "cell_type_key": None if proportions_key else cell_type_key,
-        "proportions_key": proportions_key,
-        "spatial_key": graph.layout.spatial_key,
-        "library_key": graph.layout.library_key,
-        "n_neighs": graph.recipe and graph.recipe.n_neighs,
-        "max_distance": graph.recipe and graph.recipe.max_distance,
-    }
-    return {name: value for name, value in params.items() if value is not None}
 
 
 def new_record(

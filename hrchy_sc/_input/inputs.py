@@ -17,7 +17,6 @@ from .graph import Graph, Recipe
 from .layout import BatchKey, LibraryKey
 from .limits import check_sample
 from .names import complete_labels
-from .write import input_params
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Inputs:
             graph = Graph.build(data, adata, spatial_key or "spatial", library_key, recipe)
         else:
             graph = Graph.obtain(data, adata, spatial_key, library_key, recipe)
-        params = input_params(graph, cell_type_key, proportions_key)
+        params = _where_from(graph, cell_type_key, proportions_key)
         batch = graph.layout.codes
         if batch_key is not None:
             params["batch_key"] = batch_key
@@ -109,6 +108,19 @@ class Inputs:
                 "labelled from their neighbours, and raise the novelty score."
             )
         return share
+
+
+def _where_from(graph: Graph, cell_type_key: str | None, proportions_key: str | None) -> dict[str, Any]:
+    """Return the record of where a result's inputs are."""
+    params = {
+        "cell_type_key": None if proportions_key else cell_type_key,
+        "proportions_key": proportions_key,
+        "spatial_key": graph.layout.spatial_key,
+        "library_key": graph.layout.library_key,
+        "n_neighs": graph.recipe and graph.recipe.n_neighs,
+        "max_distance": graph.recipe and graph.recipe.max_distance,
+    }
+    return {name: value for name, value in params.items() if value is not None}
 
 
 def _batches(adata: AnnData, batch_key: str, types: CellTypes) -> np.ndarray:

@@ -6,8 +6,8 @@ import pandas as pd
 import shapely
 
 from hrchy_sc._geometry.outlines import pieces
+from hrchy_sc._input.options import one_of, whole_number
 
-from .options import one_of, whole_number
 from .result import Result
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._input.cell_types import CellTypes
+from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.layout import Layout, read_samples
+from hrchy_sc._input.names import as_column, as_text, complete_labels
+from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
-
-from .cell_types import CellTypes
-from .container import Data, table_of
-from .layout import Layout, read_samples
-from .names import as_column, as_text, complete_labels
-from .options import one_of
 
 FORMAT = 2
 KEY = "hierarchy"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.layout import PATIENTS
+from hrchy_sc._input.names import as_labels, as_text, complete_labels, is_called
 from hrchy_sc._messages import InputError, listing, logger
 
-from .layout import PATIENTS
-from .names import as_labels, as_text, complete_labels, is_called
 from .result import Result
 
 

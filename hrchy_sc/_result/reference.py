@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from anndata import AnnData
 
+from hrchy_sc._input.container import Data, read_slots, table_of
+from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._messages import InputError, logger
 
-from .container import Data, read_slots, table_of
-from .inputs import Inputs
 from .result import record_of
 from .saved_model import unpack
 from .tree import labels_from

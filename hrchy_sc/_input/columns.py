@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._store.names import simplified
+
+from .names import simplified
 
 # "{}" is the axis. Coordinates on the slide come before those within a field of view.
 _AXES = (

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .names import as_column
+from hrchy_sc._input.names import as_column
 
 Labels = dict[str, tuple[pd.Categorical, pd.DataFrame]]
 """For each level, the cells' structures and their soft assignments."""

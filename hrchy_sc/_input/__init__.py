@@ -1,0 +1,1 @@
+"""From the user's object and options to checked arrays."""

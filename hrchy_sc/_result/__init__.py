@@ -1,0 +1,1 @@
+"""What a fit stores, and reading it back."""

@@ -1,1 +1,0 @@
-"""The one place that knows slot names, validates input and writes results."""
