@@ -10,7 +10,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 logger = logging.getLogger("hrchy_sc")
-logger.setLevel(logging.INFO)
+if logger.level == logging.NOTSET:  # the user may have set one before this module was loaded
+    logger.setLevel(logging.INFO)
 
 
 class InputError(ValueError):

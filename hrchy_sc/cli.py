@@ -25,7 +25,9 @@ def _option(help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, show_default=False, **more)
 
 
-Files = Annotated[list[Path], typer.Argument(help="h5ad files, zarr stores, or CSV, TSV or Parquet tables of cells.")]
+Files = Annotated[
+    list[Path], typer.Argument(help="h5ad files, zarr stores, or CSV, TSV, Parquet or Excel tables of cells.")
+]
 Out = Annotated[Path, _option("The folder for the results.")]
 CellTypeKey = Annotated[str | None, _option("The column with the cell types.")]
 ProportionsKey = Annotated[str | None, _option("For spots in h5ad or zarr: the fractions in obsm.")]
@@ -34,7 +36,7 @@ BatchKey = Annotated[str | None, _option("The column of patients or slides in a 
 OneTissue = Annotated[bool, _option("Treat each file as one tissue, whatever its columns suggest.", "--one-tissue")]
 SpatialKey = Annotated[str | None, _option("For h5ad or zarr: the coordinates in obsm.")]
 TableKey = Annotated[str | None, _option("For a SpatialData store: the table.")]
-CoordinateKeys = Annotated[str | None, _option("For tables: the coordinate columns, as in 'x,y'.")]
+CoordinateKeys = Annotated[str | None, _option("The coordinate columns of a table or of obs, as in 'x,y'.")]
 CellTypes = Annotated[Path | None, _option("For tables: a second table with the cell types.")]
 Proportions = Annotated[Path | None, _option("For tables: a second table with the spots' fractions.")]
 IdKey = Annotated[str | None, _option("For tables: the column of cell IDs by which the second table is joined.")]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from .neighbors import neighbor_distance
+from .neighbors import local_reach, neighbor_distance
 
 
 def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
@@ -11,12 +11,12 @@ def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     sides = xy[inside], xy[~inside]
     if not all(map(len, sides)):
         return xy[:0]
-    reach = 1.5 * neighbor_distance(xy, 6, 0.95)
+    reach = 1.5 * local_reach(xy, neighbor_distance(xy, 6, 0.95))
     trees = [KDTree(side, balanced_tree=False) for side in sides]
     middles, halves = [], []
-    for side, tree in zip(sides, reversed(trees), strict=True):
-        distance, nearest = tree.query(side, distance_upper_bound=reach, workers=-1)
-        near = np.isfinite(distance)
+    for side, tree, own in zip(sides, reversed(trees), (reach[inside], reach[~inside]), strict=True):
+        distance, nearest = tree.query(side, distance_upper_bound=reach.max(), workers=-1)
+        near = distance <= own
         middles.append((side[near] + tree.data[nearest[near]]) / 2)
         halves.append(distance[near] / 2)
     middle, half = np.concatenate(middles), np.concatenate(halves)

@@ -6,6 +6,9 @@ from scipy.spatial import KDTree
 
 # Ties are broken by a shift of this share of the spacing: far above rounding error, far below any real distance.
 _JITTER = 1e-6
+_TOUCHING = 6
+# Cells that lie more than this many times as far apart as most do are debris on the glass.
+_SPARSEST = 15
 
 
 def rows_by_group(codes: np.ndarray) -> list[np.ndarray]:
@@ -80,3 +83,23 @@ def spacing(xy: np.ndarray) -> float:
     # A disc that reaches the 20th neighbour holds about 20 cells, on a lattice and among random points alike.
     k = min(20, max(len(xy) - 1, 1))
     return neighbor_distance(xy, k) * float(np.sqrt(np.pi / k))
+
+
+def local_reach(xy: np.ndarray, least: float) -> np.ndarray:
+    """Return, for each cell, how far away a cell that touches it can be: `least`, or more in a sparse region.
+
+    It is the median over a cell's neighbours, so a stray cell beside dense tissue makes no sparse region.
+    """
+    reach = np.full(len(xy), least)
+    square = ((xy - xy.min(axis=0)) // (2 * least)).astype(np.int64)
+    name = square @ np.cumprod([1, *(square.max(axis=0)[:-1] + 1)])
+    _, of_cell, crowd = np.unique(name, return_inverse=True, return_counts=True)
+    (lonely,) = np.nonzero(crowd[of_cell] <= _TOUCHING)
+    if len(xy) > 3 * _TOUCHING and len(lonely):
+        tree = KDTree(xy, balanced_tree=False)
+        around = tree.query(xy[lonely], 2 * _TOUCHING + 1)[1]
+        asked, position = np.unique(around, return_inverse=True)
+        distance = tree.query(xy[asked], [_TOUCHING + 1])[0][:, 0]
+        typical = np.median(distance[position].reshape(around.shape), axis=1)
+        reach[lonely] = np.clip(1.3 * typical, least, _SPARSEST * least)
+    return reach

@@ -10,7 +10,7 @@ import shapely
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from .neighbors import neighbor_distance, rows_by_group, spacing
+from .neighbors import local_reach, neighbor_distance, rows_by_group, spacing
 
 # A sample has about this many pixels at most, unless that would make a pixel larger than a cell.
 _PIXELS = 1_000_000
@@ -29,14 +29,14 @@ def pieces(xy: np.ndarray, labels: np.ndarray, min_cells: int) -> list[Piece]:
     """Return the pieces of one sample that have enough cells, by structure and then by falling size."""
     xy = xy[:, :2]
     step = spacing(xy)
-    # Gaps wider than twice this are holes. It follows the sparse parts of the tissue, so that those stay whole.
-    reach = max(neighbor_distance(xy, 6, 0.95), 1.5 * step)
-    pixel = max(step * float(np.clip(np.sqrt(len(xy) / _PIXELS), 1 / 3, 1)), reach / 40)
+    # Gaps wider than twice this are holes. It is longer in the sparse parts of the tissue, so that those stay whole.
+    reach = local_reach(xy, max(neighbor_distance(xy, 6, 0.95), 1.5 * step))
+    pixel = max(step * float(np.clip(np.sqrt(len(xy) / _PIXELS), 1 / 3, 1)), reach.min() / 40)
     found = [
         Piece(piece.structure, piece.outline, rows[piece.rows])
-        for rows in _islands(xy, 3 * reach)
+        for rows in _islands(xy, 3 * reach.max())
         if len(rows) >= min_cells
-        for piece in _Raster(xy[rows], labels[rows], pixel, step, reach).pieces(min_cells)
+        for piece in _Raster(xy[rows], labels[rows], pixel, step, reach[rows]).pieces(min_cells)
     ]
     return sorted(found, key=lambda piece: (piece.structure, -len(piece.rows)))
 
@@ -51,18 +51,22 @@ def _islands(xy: np.ndarray, gap: float) -> list[np.ndarray]:
 
 
 class _Raster:
-    def __init__(self, xy: np.ndarray, labels: np.ndarray, pixel: float, step: float, reach: float) -> None:
+    def __init__(self, xy: np.ndarray, labels: np.ndarray, pixel: float, step: float, reach: np.ndarray) -> None:
         self._cell_area = step**2
         self._blur = 0.5 * step / pixel
         self._pad = int(3 * self._blur) + 2
-        self._pixel, self._origin = pixel, xy.min(axis=0) - reach - (self._pad + 1) * pixel
+        self._pixel, self._origin = pixel, xy.min(axis=0) - reach.max() - (self._pad + 1) * pixel
         self._at = np.round((xy - self._origin) / pixel).astype(int)
         self._rows = rows_by_group(labels)
         seeds = np.zeros(self._at.max(axis=0) + self._at.min(axis=0) + 1, np.int32)
         seeds[tuple(self._at.T)] = labels.astype(np.int32) + 1
         distance, nearest = ndimage.distance_transform_edt(seeds == 0, return_indices=True)
         # Grow the cells until they fuse, then shrink back to half a spacing beyond the outermost ones.
-        tissue = ndimage.distance_transform_edt(distance * pixel <= reach) * pixel > reach - 0.6 * step
+        reaches = np.zeros(seeds.shape, np.float32)
+        reaches[tuple(self._at.T)] = reach
+        reaches = reaches[tuple(nearest)]
+        depth = ndimage.distance_transform_edt(distance * pixel <= reaches) * pixel
+        tissue = depth > reaches * (1 - 0.6 * step / reach.min())
         self._image = seeds[tuple(nearest)] * tissue
 
     def pieces(self, min_cells: int) -> Iterator[Piece]:

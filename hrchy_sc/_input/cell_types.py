@@ -16,7 +16,8 @@ from .layout import as_numbers
 from .limits import MAX_TYPES, check_types
 from .names import as_labels, from_column
 
-_TYPE_COLUMN = re.compile(r"type|pheno|cluster|class|annot|label|leiden|louvain", re.IGNORECASE)
+TYPE_COLUMN = re.compile(r"type|pheno|cluster|class|annot|label|leiden|louvain", re.IGNORECASE)
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def read_labels(adata: AnnData, key: str | None) -> pd.Categorical:
     """Return the column of cell types."""
     if key not in adata.obs:
         text = [name for name in adata.obs if not pd.api.types.is_numeric_dtype(adata.obs[name])]
-        likely = [name for name in adata.obs if _TYPE_COLUMN.search(str(name))] or text
+        likely = [name for name in adata.obs if TYPE_COLUMN.search(str(name))] or text
         tables = [name for name, value in adata.obsm.items() if np.ndim(value) == 2 and name != "spatial"]
         raise InputError(
             f"There is no column {key!r} in `obs`. Pass `cell_type_key=` (likely columns: {listing(likely)}), "
@@ -99,6 +100,9 @@ def _fractions(adata: AnnData, key: str) -> tuple[sparse.csr_array, list[str]]:
     matrix = sparse.csr_array(values if sparse.issparse(values) else as_numbers(values, f"`obsm[{key!r}]`"))
     matrix = matrix.astype(np.float64, copy=True)
     matrix.data[np.isnan(matrix.data)] = 0
+    # Solvers such as RCTD's leave weights a little below zero.
+    rounding = _ROUNDING * np.max(matrix.data, initial=0, where=np.isfinite(matrix.data))
+    matrix.data[(matrix.data < 0) & (matrix.data >= -rounding)] = 0
     if bad := int(((matrix.data < 0) | np.isinf(matrix.data)).sum()):
         raise InputError(
             f"`obsm[{key!r}]` has {bad:,} negative or infinite values. It must hold fractions, weights or counts."

@@ -1,7 +1,7 @@
 """What instruments and their software call the columns of a cell table."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hrchy_sc._messages import InputError, listing
 
@@ -35,8 +35,22 @@ _BOX: list[tuple[str, ...]] = [("xmin", "xmax"), ("ymin", "ymax")]  # HALO
 
 TYPES = ("celltype", "celltypes", "phenotype", "classification", "firsttype", "annotation", "class", "cluster")
 SAMPLES = ("sample", "sampleid", "samplename", "libraryid", "image", "imageid", "imagenumber", "imagelocation", "roi")
-IDS = ("cellid", "objectid", "entityid", "barcode", "barcodes", "cell", "object", "objectnumber", "id", "unnamed0")
-FRACTION_PREFIX = re.compile(r"(frac|fraction|prop|proportion)[_ .]", re.IGNORECASE)
+IDS = (
+    "cellid",
+    "objectid",
+    "entityid",
+    "barcode",
+    "barcodes",
+    "cell",
+    "object",
+    "objectnumber",
+    "spotid",
+    "id",
+    "unnamed0",
+)
+FRACTION_PREFIX = re.compile(
+    r"((frac|fraction|prop|proportion)[_ .]|(q05|q95|means?)_?cell_abundance_w_sf_)", re.IGNORECASE
+)
 
 
 def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None) -> str | None:
@@ -45,13 +59,27 @@ def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None)
     if given in columns:
         return given
     for name in usual if given is None else [simplified(given)]:
-        if len(matches := [column for column in columns if simplified(column) == name]) > 1:
+        matches = [column for column in columns if simplified(column) == name]
+        if sorted(matches) == ["cell_ID", "cell_id"]:  # CosMx: the first starts again in each field of view
+            return "cell_id"
+        if len(matches) > 1:
             raise InputError(f"The columns {listing(matches)} have the same name but for case or spacing. Name one.")
         if matches:
             return matches[0]
     if given is not None:
         raise InputError(f"There is no column {given!r}. Columns: {listing(columns, 20)}.")
     return None
+
+
+def find_all(columns: Iterable[str], usual: Iterable[str]) -> list[str]:
+    """Return the column of each usual name that is there, in the order of the names."""
+    columns = list(columns)
+    return [column for name in usual for column in columns if simplified(column) == name]
+
+
+def axes_in(columns: Sequence[str], given: Sequence[str] | None) -> list[list[str]]:
+    """Return the columns of each axis: those that were named, or else those with known names."""
+    return [[str(find(columns, (), key))] for key in given] if given else find_axes(columns)
 
 
 def find_axes(columns: Iterable[str]) -> list[list[str]]:

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._geometry.neighbors import spacing
+from hrchy_sc._messages import InputError
+
 from .container import Data
 
 
@@ -40,12 +43,28 @@ def element_centroids(data: Data, adata: AnnData) -> np.ndarray | None:
 
 
 def transformations_of(data: Data, adata: AnnData, xy: np.ndarray, rows: np.ndarray) -> dict[str, Any] | None:
-    """Return the transformations that put the coordinates of these rows on their element."""
-    if (centroids := element_centroids(data, adata)) is None:
-        return None
-    from spatialdata.transformations import Identity
+    """Return the transformations that put the coordinates of these rows on their element.
 
-    systems = _systems(data[adata.obs[region_key(adata)].iloc[rows[0]]])
-    # Coordinates are either the centroids that we took, or a reader's, which are in the element's own frame.
-    taken = np.abs(centroids[rows, :2] - xy[rows, :2]).mean() < 1e-6 * np.ptp(xy[rows])
-    return {next(iter(systems)): Identity()} if taken else deepcopy(systems)
+    Readers store coordinates in other units than the element's, or as (row, column). So the map from the coordinates
+    to the element's centroids is fitted.
+    """
+    centroids = element_centroids(data, adata)
+    if centroids is None:
+        return None
+    from spatialdata import transformations
+
+    rows = rows[np.isfinite(centroids[rows]).all(axis=1)]
+    source, target = np.column_stack([xy[rows, :2], np.ones(len(rows))]), centroids[rows, :2]
+    matrix = np.linalg.lstsq(source, target)[0]
+    if len(rows) < 3 or np.median(np.linalg.norm(source @ matrix - target, axis=1)) > 2 * spacing(target):
+        raise InputError(
+            "No shift, turn or scaling puts the coordinates on the cells of the SpatialData, so they may be local to "
+            "each field of view. Fit again with `spatial_key=` for the slide's coordinates, or with a sample for each "
+            "field."
+        )
+    onto_main = transformations.Affine(np.vstack([matrix.T, [0, 0, 1]]), ("x", "y"), ("x", "y"))
+    (main, into_main), *others = _systems(data[adata.obs[region_key(adata)].iloc[rows[0]]]).items()
+    onto_others = {
+        name: transformations.Sequence([onto_main, into_main.inverse(), deepcopy(into)]) for name, into in others
+    }
+    return {main: onto_main} | onto_others

@@ -13,9 +13,10 @@ from hrchy_sc._messages import InputError, logger
 
 from .container import Data
 from .foreign_graph import check_foreign, separated_by
-from .layout import Layout, LibraryKey, refuse_overlap
+from .layout import Layout, LibraryKey
 from .limits import check_edges
 from .options import positive, whole_number
+from .overlap import refuse_overlap
 
 N_NEIGHS = 20
 

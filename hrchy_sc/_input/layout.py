@@ -1,5 +1,6 @@
 """Where the cells are, and in which sample."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -8,14 +9,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
-from scipy.spatial import KDTree
 
-from hrchy_sc._geometry.neighbors import probe_rows, rows_by_group
-from hrchy_sc._messages import InputError, listing
+from hrchy_sc._geometry.neighbors import rows_by_group
+from hrchy_sc._messages import InputError, listing, logger
 
+from .columns import axes_in
 from .container import Data
 from .elements import element_centroids, region_key
-from .names import as_labels, complete_labels, is_called
+from .names import complete_labels, is_called
 
 LibraryKey = str | Literal[False] | None
 """A column of `obs`; None to take the graph's; False for one tissue, whatever the columns suggest."""
@@ -26,8 +27,12 @@ BatchKey = str | Literal[False] | None
 WHOLE = "all"
 """The name of the only sample, where there is no library key."""
 
+ORIGIN = "_origin"
+"""The ending of the column of `obs` that says which fit labelled a cell."""
+
 PATIENTS = "patient|donor|subject|participant|caseid|mouse|animal|pid"
 _SAMPLES = f"sample|library|image|img|roi|fov|slide|section|slice|core|batch|region|origident|{PATIENTS}"
+_MOST_IMAGES = 5000
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Layout:
         return dict(zip(self.samples.categories, rows_by_group(self.samples.codes), strict=True))
 
     def keep_coordinates(self, adata: AnnData) -> None:
-        """Store coordinates that came from a SpatialData's elements, for later tools."""
+        """Store coordinates that came from `obs` or from a SpatialData's elements, for later tools."""
         if self.spatial_key not in adata.obsm:
             adata.obsm[self.spatial_key] = self.xy
 
@@ -70,6 +75,8 @@ def read_samples(adata: AnnData, library_key: str | None) -> pd.Categorical:
 
 def _coordinates(data: Data, adata: AnnData, key: str) -> np.ndarray:
     values: Any = adata.obsm[key] if key in adata.obsm else element_centroids(data, adata)
+    if values is None and key == "spatial":
+        values = coordinates_in_obs(adata)
     if values is None:
         raise InputError(
             f"There are no coordinates in `obsm[{key!r}]`. Store them there, as in "
@@ -84,6 +91,15 @@ def _coordinates(data: Data, adata: AnnData, key: str) -> np.ndarray:
     return xy
 
 
+def coordinates_in_obs(adata: AnnData, keys: Sequence[str] | None = None) -> np.ndarray | None:
+    """Return the coordinates from these columns of `obs`, or from ones with known names, as scimap stores them."""
+    axes = axes_in([name for name in adata.obs if isinstance(name, str)], keys)
+    if not axes:
+        return None
+    logger.info(f"The coordinates are {listing(name for axis in axes for name in axis)} of `obs`.")
+    return np.column_stack([as_numbers(adata.obs[axis], f"`obs[{axis[0]!r}]`").mean(axis=1) for axis in axes])
+
+
 def as_numbers(values: object, name: str) -> np.ndarray:
     """Return an array or a table as floats."""
     try:
@@ -94,36 +110,17 @@ def as_numbers(values: object, name: str) -> np.ndarray:
         raise InputError(f"{name} must hold only numbers: {error}") from error
 
 
-def sample_columns(adata: AnnData) -> dict[str, np.ndarray]:
-    """Return the codes of the columns that look as if they named several samples, finest first."""
-    keys = [key for key in adata.obs if is_called(key, _SAMPLES) or key == region_key(adata)]
-    codes = {key: as_labels(adata.obs[key]).codes.astype(np.int32) + 1 for key in keys}
-    several = {key: of_key for key, of_key in codes.items() if 1 < len(np.unique(of_key)) <= adata.n_obs / 2}
-    return dict(sorted(several.items(), key=lambda item: -item[1].max()))
+def is_sample_column(adata: AnnData, key: str) -> bool:
+    """Say whether a column is called like one of samples."""
+    return is_called(key, _SAMPLES) or key == region_key(adata) or str(key).endswith(ORIGIN)
 
 
-def refuse_overlap(adata: AnnData, layout: Layout) -> None:
-    """Refuse to treat as one tissue what a column marks as samples that lie on top of each other."""
-    first = np.unique(layout.codes, return_index=True)[1][layout.codes]
-    if not (columns := {key: codes for key, codes in sample_columns(adata).items() if (codes != codes[first]).any()}):
-        return
-    xy = np.column_stack([layout.xy, layout.codes * 2 * np.ptp(layout.xy)])  # which keeps the samples apart
-    probes = probe_rows(len(xy), 50_000)
-    pair = KDTree(xy, balanced_tree=False).query(xy[probes], 2)[1]
-    nearest = np.where(pair[:, 0] == probes, pair[:, 1], pair[:, 0])
-    for key, codes in columns.items():
-        # Between stitched fields of view, only cells on a seam have a stranger as their nearest neighbour.
-        stranger = pd.Series(codes[nearest] != codes[probes]).groupby(codes[probes]).agg(["mean", "size"])
-        if (
-            np.average(stranger["mean"], weights=stranger["size"]) > 0.15
-            or ((stranger["mean"] > 0.3) & (stranger["size"] >= 50)).any()
-        ):
-            fix = (
-                f"Pass `library_key={key!r}` to keep them apart, or `library_key=False` if they are one tissue."
-                if layout.library_key is None
-                else f"They do so within {layout.library_key!r}. Give `library_key=` a column with a name for each "
-                f"image, or rename {key!r} if it marks no samples."
-            )
-            raise InputError(
-                f"The groups in `obs[{key!r}]` overlap in space, so they look like separate samples. {fix}"
-            )
+def grouping_columns(adata: AnnData, but: str | None = None) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the codes of each column that could name several samples."""
+    for key, values in adata.obs.items():
+        if key == but or (pd.api.types.is_float_dtype(values) and (values.iloc[:1000].dropna() % 1).any()):
+            continue
+        codes, found = pd.factorize(values, use_na_sentinel=False)
+        most = adata.n_obs / 2 if is_sample_column(adata, key) else min(adata.n_obs / 20, _MOST_IMAGES)
+        if 1 < len(found) <= most:
+            yield key, codes.astype(np.int32)

@@ -35,6 +35,8 @@ def is_called(name: object, stems: str) -> bool:
 
 def as_text(value: object) -> str:
     """Name a value. Whole numbers read the same whether or not a missing value has made their column float."""
+    if isinstance(value, bytes):
+        return value.decode()
     return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
 
 

@@ -30,11 +30,16 @@ def patient_column(result: Result, patient_key: str | None, quiet: bool = False)
     return library_key
 
 
+def patients_in(result: Result, key: str) -> pd.Categorical:
+    """Return each cell's patient, from this column."""
+    return result.samples() if key == result.param("library_key") else complete_labels(result.adata, key, "patient_key")
+
+
 def read_patients(result: Result, patient_key: str | None) -> tuple[str, pd.Categorical]:
     """Return the column that names the patients, and each cell's patient."""
     result.require_shared()
     key = patient_column(result, patient_key)
-    return key, complete_labels(result.adata, key, "patient_key")
+    return key, patients_in(result, key)
 
 
 def clinical_values(
@@ -51,7 +56,7 @@ def clinical_values(
     Categories of numbers stay categories, unless they are among `numbers` or most units have their own.
     """
     obs, first = result.adata.obs, np.unique(units, return_index=True)[1]
-    patients = pd.Index([as_text(name) for name in obs[patient_key].iloc[first]])
+    patients = pd.Index(list(patients_in(result, patient_key)[first]))
     table = None if clinical is None else _by_patient(clinical, patient_key, patients)
     columns = {}
     for key in keys:

@@ -13,6 +13,7 @@ from hrchy_sc._input.container import Data, read_slots, table_of
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._messages import InputError, logger
 
+from .origin import write_origin
 from .result import record_of
 from .saved_model import unpack
 from .tree import labels_from
@@ -64,7 +65,14 @@ class Reference:
         return soft, driver.novelty(blocks, model, unseen, soft, device)
 
     def write(
-        self, adata: AnnData, inputs: Inputs, soft: np.ndarray, novelty: np.ndarray | None, key_added: str, copy: bool
+        self,
+        adata: AnnData,
+        inputs: Inputs,
+        soft: np.ndarray,
+        novelty: np.ndarray | None,
+        key_added: str,
+        copy: bool,
+        part: str | None = None,
     ) -> AnnData:
         """Write the labels, with the model, so that the AnnData can serve as a reference in its turn."""
         keys = self.keys(key_added)
@@ -73,7 +81,9 @@ class Reference:
         renamed = dict(zip(record["tree"].columns, keys, strict=True))
         record["tree"], record["colors"] = (record[name].rename(columns=renamed) for name in ("tree", "colors"))
         record["loss"] = record["loss"].assign(level=record["loss"]["level"].cat.rename_categories(renamed))
-        inputs.graph.write(adata := write_result(adata, key_added, record, labels_from(soft, record["tree"]), copy))
+        adata = write_result(adata, key_added, record, labels_from(soft, record["tree"]), copy)
+        write_origin(adata, key_added, inputs.graph.layout.xy, part)
+        inputs.graph.write(adata)
         if novelty is not None:
             write_derived(adata, key_added, obs={f"{keys[0]}_novelty": novelty, f"{keys[0]}_novel": novelty > 1})
             if (share := (novelty > 1).mean()) > 0.02:

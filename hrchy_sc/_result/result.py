@@ -1,7 +1,7 @@
 """Reading a stored result."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,13 @@ from anndata import AnnData
 
 from hrchy_sc._input.cell_types import CellTypes
 from hrchy_sc._input.container import Data, table_of
-from hrchy_sc._input.layout import Layout, read_samples
+from hrchy_sc._input.graph import Graph
+from hrchy_sc._input.layout import ORIGIN, Layout, read_samples
 from hrchy_sc._input.names import as_column, as_text, complete_labels
 from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
+
+from .origin import joined_parts, samples_apart
 
 FORMAT = 2
 KEY = "hierarchy"
@@ -33,7 +36,7 @@ def record_of(uns: Mapping[str, Any], key: str | None = None, level: str | None 
     if not (found := records(uns)):
         raise InputError(
             "There is no hierarchy in `uns`. Run `hs.tl.hierarchy(adata)` first. After `concat`, which drops `uns`, "
-            "run it again, or pass `uns_merge='first'` to keep the model."
+            "run it again or, if one fit labelled all parts, pass `uns_merge='first'` to keep its model."
         )
     if level is not None:
         owners = {name: owner for owner, record in found.items() for name in record["tree"]}
@@ -52,6 +55,8 @@ class Result:
     adata: AnnData
     key: str
     record: Mapping[str, Any]
+    parts: pd.Categorical | None = None
+    """Where results were joined, the one that each cell came from."""
 
     @classmethod
     def find(cls, data: Data, table_key: str | None, *, key: str | None = None, level: str | None = None) -> Self:
@@ -59,7 +64,8 @@ class Result:
         adata = table_of(data, table_key)
         if not adata.n_obs:
             raise InputError("The AnnData has no cells.")
-        return cls(adata, *record_of(adata.uns, key, level))
+        key, record = record_of(adata.uns, key, level)
+        return cls(adata, key, record, joined_parts(adata, key, record))
 
     @classmethod
     def owning(cls, data: Data, table_key: str | None, slot: str, tool: str) -> Self:
@@ -76,7 +82,10 @@ class Result:
 
     def param(self, name: str) -> Any:
         """Return a parameter of the fit, or None where it was not set."""
-        return self.record["params"].get(name)
+        value = self.record["params"].get(name)
+        if name == "library_key" and self.parts is not None and value not in self.adata.obs:
+            return self.key + ORIGIN
+        return value
 
     def labels(self, level: str) -> pd.Categorical:
         """Return the cells' structures."""
@@ -123,11 +132,25 @@ class Result:
 
     def samples(self) -> pd.Categorical:
         """Return each cell's sample."""
-        return read_samples(self.adata, self.param("library_key"))
+        library_key = self.param("library_key")
+        if self.parts is None:
+            return read_samples(self.adata, library_key)
+        if library_key == self.key + ORIGIN:
+            return self.parts
+        return samples_apart(read_samples(self.adata, library_key), self.parts)
 
     def layout(self) -> Layout:
         """Return the coordinates and the samples."""
-        return Layout.read(self.adata, self.adata, self.param("spatial_key"), self.param("library_key"))
+        layout = Layout.read(self.adata, self.adata, self.param("spatial_key"), None)
+        return replace(layout, samples=self.samples(), library_key=self.param("library_key"))
+
+    def graph(self, data: Data) -> Graph:
+        """Return the stored graph, or a new one where it is gone or stale."""
+        if self.parts is None:
+            return Graph.obtain(data, self.adata, self.param("spatial_key"), self.param("library_key") or False)
+        obs = pd.DataFrame({"sample": self.samples()}, np.arange(self.adata.n_obs).astype(str))
+        apart = AnnData(obs=obs, obsm={"spatial": self.layout().xy})
+        return Graph.obtain(apart, apart, "spatial", "sample")
 
     def cell_types(self) -> CellTypes:
         """Return the types that the fit used."""
@@ -137,7 +160,7 @@ class Result:
         """Yield the labels, the coordinates and the colours of each part's rows, without touching anything larger."""
         xy, colors = self.layout().xy, {f"{level}_colors": self.colors(level).to_numpy() for level in self.levels}
         obs = pd.DataFrame({level: self.labels(level) for level in self.levels})
-        if library_key := self.param("library_key"):
+        if library_key := self.record["params"].get("library_key"):
             obs[library_key] = self.samples()
         for rows in parts:
             slots = {"obsm": {self.param("spatial_key"): xy[rows]}, "uns": {self.key: self.record, **colors}}

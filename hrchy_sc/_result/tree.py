@@ -43,10 +43,14 @@ def labels_of_units(unit: np.ndarray, soft: np.ndarray, tree: pd.DataFrame) -> L
     for key in tree:
         names = tree[key].where(present).cat.remove_unused_categories().cat
         codes = names.codes.to_numpy()
-        summed = soft @ (codes[:, None] == np.arange(len(names.categories))).astype(np.float32)
+        member = (codes[:, None] == np.arange(len(names.categories))).astype(np.float32)
         if key == tree.columns[0]:
+            of_finest = summed = soft @ member
             _keep_winner(summed, codes[unit])
-        summed /= summed.sum(axis=1, keepdims=True)
+            summed /= summed.sum(axis=1, keepdims=True)
+            one_unit_each = member.argmax(axis=0)
+        else:
+            summed = of_finest @ member[one_unit_each]
         frame = pd.DataFrame(summed, columns=[as_column(name) for name in names.categories], copy=False)
         labels[key] = pd.Categorical.from_codes(codes[unit], names.categories), frame
     return labels

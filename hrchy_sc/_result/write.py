@@ -9,11 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.container import require_writable, target
+from hrchy_sc._input.layout import ORIGIN
 from hrchy_sc._input.names import check_key
 from hrchy_sc._messages import InputError, warn
 from hrchy_sc._version import __version__
 
 from .colors import nested_colors
+from .origin import digest
 from .result import FORMAT, KEY, Result, records, stored_colors
 from .saved_model import loss_table, pack
 from .tree import Labels
@@ -41,6 +43,7 @@ def new_record(
     }
     if fit:
         record |= {"colors": nested_colors(tree), "model": pack(fit.model)}
+        record["fit"] = digest(fit.model.profiles.enrichment, *fit.model.weights.values())
         record["loss"] = loss_table(fit.history, list(tree.columns))
     return record
 
@@ -48,7 +51,10 @@ def new_record(
 def check_room(adata: AnnData, key: str, levels: Sequence[str], inputs: Mapping[str, Any], copy: bool) -> None:
     """Refuse, before any work, a result that would overwrite its own inputs or something that is no result."""
     require_writable(adata, copy)
-    if clash := {inputs.get("cell_type_key"), inputs.get("library_key"), inputs.get("batch_key")} & {*levels}:
+    if clash := {inputs.get("cell_type_key"), inputs.get("library_key"), inputs.get("batch_key")} & {
+        *levels,
+        key + ORIGIN,
+    }:
         raise InputError(f"The result would overwrite its input `obs[{clash.pop()!r}]`. Pass `key_added=`.")
     if key in adata.uns and key not in records(adata.uns):
         raise InputError(f"`uns[{key!r}]` holds something else. Pass another `key_added=`.")
@@ -73,6 +79,7 @@ def write_result(adata: AnnData, key: str, record: Mapping[str, Any], labels: La
         drop_derived(adata, name)
         for level in old["tree"]:
             _drop(adata, [f"obs/{level}", f"obsm/{level}_soft", f"uns/{level}_colors"])
+        _drop(adata, [f"obs/{name}{ORIGIN}"])
         del adata.uns[name]
     adata.uns[key] = deepcopy({name: value for name, value in record.items() if name != "derived"})
     write_labels(adata, key, labels)

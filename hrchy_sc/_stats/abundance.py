@@ -1,10 +1,11 @@
-"""A linear model of one structure's share across patients."""
+"""One structure's share, compared between conditions."""
 
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import OLS
+from scipy import stats
 
-from .design import design, estimable
+from .design import design
+from .permutation import permutation_test
 
 _COLUMNS = ["effect", "ci_low", "ci_high", "p_value"]
 
@@ -13,27 +14,23 @@ def compare_shares(share: np.ndarray, variables: pd.DataFrame, pairs: np.ndarray
     """Test each category of the first variable against its first, adjusting for the others and for pairs.
 
     The model is of arcsin √share, which evens out the variance and, unlike a logit, needs no pseudocount whose
-    effect would depend on how many cells a patient has.
+    effect would depend on how many cells a patient has. Each test sees only the patients of its two conditions.
     """
-    condition = variables.iloc[:, 0]
-    table = pd.DataFrame(np.nan, index=condition.cat.categories[1:], columns=_COLUMNS)
-    patients = condition.value_counts(sort=False)
-    matrix, terms = design(variables)
-    data = pd.DataFrame(np.column_stack([np.arcsin(np.sqrt(share)), matrix]))
-    # Removing each pair's mean gives the estimates of a model with an intercept for each pair.
-    by_pair = data.groupby(np.zeros(len(data)) if pairs is None else pairs)
-    centred = (data - by_pair.transform("mean")).round(12).to_numpy()
-    spanning, distinct = estimable(centred[:, 1:])
-    freedom = len(data) - by_pair.ngroups - spanning.sum()
-    if patients.iloc[0] < 2 or freedom < 1 or not spanning.any() or not centred[:, 0].any():
-        return table
-    model = OLS(centred[:, 0], centred[:, 1:][:, spanning], hasconst=False)
-    model.df_resid = freedom
-    fitted = model.fit()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rows = np.column_stack([fitted.params, fitted.conf_int(), fitted.pvalues])
-    for row, j in zip(rows, np.flatnonzero(spanning), strict=True):
-        name, category = terms[j]
-        if name == condition.name and distinct[j] and patients[category] > 1:
-            table.loc[category] = row
-    return table
+    condition = variables.iloc[:, 0].array
+    covariates, _ = design(variables.iloc[:, 1:])
+    rows = np.column_stack([np.arcsin(np.sqrt(share)), condition.codes > 0, covariates])
+    table = np.full((len(condition.categories) - 1, len(_COLUMNS)), np.nan)
+    for code in range(1, len(condition.categories)):
+        reference, other = np.flatnonzero(condition.codes == 0), np.flatnonzero(condition.codes == code)
+        if pairs is None:
+            compared = rows[np.concatenate([reference, other])]
+            smaller = min(len(reference), len(other))
+        else:
+            _, first, second = np.intersect1d(pairs[reference], pairs[other], return_indices=True)
+            compared = rows[other[second]] - rows[reference[first]]
+            smaller = len(compared)
+        if smaller > 1:
+            test = permutation_test(compared[:, 0], compared[:, 1], compared[:, 2:], paired=pairs is not None)
+            margin = stats.t.isf(0.025, smaller - 1) * test.error
+            table[code - 1] = test.effect, test.effect - margin, test.effect + margin, test.p_value
+    return pd.DataFrame(table, index=condition.categories[1:], columns=_COLUMNS)

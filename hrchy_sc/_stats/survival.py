@@ -4,11 +4,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import survdiff
 
 from .design import design, estimable, is_continuous
+from .permutation import permutation_test
 
 # A standard error above this, for a variable of unit spread, is that of an estimate on its way to infinity.
 _DIVERGED = 20
@@ -58,12 +59,49 @@ def cox(time: np.ndarray, event: np.ndarray, variables: pd.DataFrame) -> pd.Data
         )
 
 
+def permutation_p(time: np.ndarray, event: np.ndarray, values: np.ndarray, covariates: pd.DataFrame) -> float:
+    """Return the p-value of a variable from permutations of the martingale residuals of the covariates' Cox model.
+
+    Their sum with the variable is Cox's score statistic, and for two groups without covariates that of the log-rank
+    test. Its normal approximation fails where a few patients hold most of a structure.
+    """
+    matrix, _ = design(covariates)
+    matrix = matrix[:, estimable(matrix)[0]]
+    risk = np.ones(len(time))
+    if matrix.size and event.any():
+        standard = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
+        risk = np.exp(np.clip(standard @ _maximise(_cox_model(time, event, standard)).x, -30, 30))
+    _, moment = np.unique(time, return_inverse=True)
+    at_risk = np.bincount(moment, risk)[::-1].cumsum()[::-1]
+    hazard = np.cumsum(np.bincount(moment, event) / at_risk)
+    return permutation_test(event - risk * hazard[moment], values, matrix, studentise=False).p_value
+
+
 def _fit(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return each column's coefficient and standard error."""
+    """Return each column's coefficient and standard error, or NaN where the likelihood has no maximum."""
+    model = _cox_model(time, event, columns)
+    found = _maximise(model)
     with warnings.catch_warnings(action="ignore"):
         try:
-            fitted = PHReg(time, columns, status=event.astype(int), ties="efron").fit()
+            errors = np.sqrt(np.diag(np.linalg.inv(-model.hessian(found.x))))
         except np.linalg.LinAlgError:
             return np.full((columns.shape[1], 2), np.nan)
-        estimates = np.column_stack([fitted.params, fitted.bse])
-    return np.where(estimates[:, 1:] < _DIVERGED, estimates, np.nan)
+    converged = np.abs(found.jac).max() < 1e-4
+    return np.where(converged & (errors[:, None] < _DIVERGED), np.column_stack([found.x, errors]), np.nan)
+
+
+def _cox_model(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> PHReg:
+    return PHReg(time, columns, status=event.astype(int), ties="efron")
+
+
+def _maximise(model: PHReg) -> optimize.OptimizeResult:
+    """Take Newton steps within a trust region. statsmodels' own are undamped, and can overshoot for good."""
+    with warnings.catch_warnings(action="ignore"):
+        return optimize.minimize(
+            lambda beta: np.nan_to_num(-model.loglike(beta), nan=np.inf),
+            np.zeros(model.exog.shape[1]),
+            method="trust-ncg",
+            jac=lambda beta: -model.score(beta),
+            hess=lambda beta: -model.hessian(beta),
+            options={"gtol": 1e-8, "max_trust_radius": 5, "maxiter": 100},
+        )

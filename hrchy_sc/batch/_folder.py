@@ -7,14 +7,21 @@ from pathlib import Path
 
 from hrchy_sc._messages import InputError, listing
 
+from ._outputs import earlier_outputs
+
 
 @contextmanager
 def staged(out: Path, names: Iterable[str], inputs: Iterable[Path], overwrite: bool) -> Iterator[tuple[Path, Path]]:
-    """Yield a folder for the outputs of these names and one for scratch files. On success the outputs move to `out`."""
+    """Yield a folder for the outputs of these names and one for scratch files.
+
+    On success the outputs move to `out`, in place of all those of an earlier run.
+    """
     out = out.absolute()
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and the output needs a folder.")
-    targets, inputs = [(out / name).resolve() for name in names], [path.resolve() for path in inputs]
+    earlier = earlier_outputs(out)
+    targets = [path.resolve() for path in [*(out / name for name in names), *earlier]]
+    inputs = [path.resolve() for path in inputs]
     for path in inputs:
         if out.resolve().is_relative_to(path) or any(path.is_relative_to(target) for target in targets):
             raise InputError(f"The output would overwrite the input {path}. Choose another folder.")
@@ -31,6 +38,8 @@ def staged(out: Path, names: Iterable[str], inputs: Iterable[Path], overwrite: b
             out.parent.mkdir(parents=True, exist_ok=True)
             ready.rename(out)
         else:
+            for old in earlier:
+                old.unlink()
             for new in [path for path in ready.rglob("*") if path.is_file()]:
-                (place := out / new.relative_to(ready)).parent.mkdir(exist_ok=True)
+                (place := out / new.relative_to(ready)).parent.mkdir(parents=True, exist_ok=True)
                 new.replace(place)

@@ -33,10 +33,24 @@ def output_names(sources: Sequence[Source]) -> list[str]:
     return ["report.html", "enrichment.csv", "composition.csv", "outlines", *own]
 
 
-def write_file_outputs(adata: AnnData, name: str, folder: Path) -> Summary:
+def earlier_outputs(out: Path) -> list[Path]:
+    """Return the files of single inputs that an earlier run left in this folder. Its table lists them."""
+    try:
+        listed = set(pd.read_csv(out / "composition.csv", usecols=["file"], dtype=str, keep_default_na=False)["file"])
+    except (OSError, ValueError):
+        return []
+    names = listed | {name.removeprefix("'") for name in listed}
+    own = {f"{name}{ending}" for name in names for ending in (".h5ad", "_labels.csv")}
+    starts = tuple(f"{name}{joint}" for name in names for joint in ("_", "/", ".geojson"))
+    outlines = out / "outlines"
+    drawn = [path for path in outlines.rglob("*.geojson") if path.relative_to(outlines).as_posix().startswith(starts)]
+    return [path for path in out.iterdir() if path.name in own] + drawn
+
+
+def write_file_outputs(adata: AnnData, source: Source, folder: Path) -> Summary:
     """Write one file's h5ad, labels and outlines."""
     result = Result.find(adata, None, key=KEY)
-    layout, levels = result.layout(), result.levels
+    layout, levels, name = result.layout(), result.levels, source.name
     adata.write_h5ad(folder / f"{name}.h5ad")
 
     def named(table: pd.DataFrame) -> pd.DataFrame:
@@ -51,14 +65,14 @@ def write_file_outputs(adata: AnnData, name: str, folder: Path) -> Summary:
         labels[f"{level}_confidence"] = result.soft(level).to_numpy().max(axis=1).round(4)
     write_csv(named(labels), folder / f"{name}_labels.csv")
 
-    (folder / "outlines").mkdir(exist_ok=True)
     samples = layout.rows()
     safe = pd.Series([re.sub(r"[^\w.-]+", "_", sample)[-80:] for sample in samples])
     safe = safe.mask(safe.str.casefold().duplicated(keep=False), safe + "_" + (safe.index + 1).astype(str))
     for ending, part in zip(safe, result.split(list(samples.values())), strict=True):
-        io.write_geojson(
-            part.adata, folder / "outlines" / f"{name if len(samples) == 1 else f'{name}_{ending}'}.geojson"
-        )
+        joint = "/" if source.own_folder else "_"
+        path = folder / "outlines" / (f"{name}.geojson" if len(samples) == 1 else f"{name}{joint}{ending}.geojson")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        io.write_geojson(part.adata, path)
 
     def stacked(tool: Any, **options: Any) -> pd.DataFrame:
         tables = {(name, level): named(tool(adata, level=level, **options)) for level in reversed(levels)}

@@ -18,7 +18,7 @@ from hrchy_sc._result.write import check_room
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs
 from ._report import write_cohort_outputs
-from ._sources import Files, Keys, Source, sources_of
+from ._sources import Files, Keys, Source, input_paths, sources_of
 from ._workers import workers
 
 
@@ -68,9 +68,7 @@ def predict(
     sources = sources_of(
         files, Keys(cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key, read_options or {})
     )
-    inputs = [source.path for source in sources] + (
-        [Path(reference)] if isinstance(reference, str | os.PathLike) else []
-    )
+    inputs = input_paths(sources) + ([Path(reference)] if isinstance(reference, str | os.PathLike) else [])
     with (
         staged(Path(out), output_names(sources), inputs, overwrite) as (folder, _),
         workers(scheduler, show_progress_bar) as each,
@@ -84,4 +82,5 @@ def _label(source: Source, model: Reference, device: torch.device, folder: Path)
         inputs = source.inputs(data := source.read(whole=True), fitted=model.record["params"])
         check_room(adata := table_of(data, source.keys.table_key), KEY, model.keys(KEY), inputs.params, copy=False)
         soft, novelty = model.apply(inputs, device)
-    return write_file_outputs(model.write(adata, inputs, soft, novelty, KEY, copy=False), source.name, folder)
+    adata = model.write(adata, inputs, soft, novelty, KEY, copy=False, part=source.name)
+    return write_file_outputs(adata, source, folder)

@@ -27,7 +27,7 @@ from hrchy_sc._result.write import check_room, level_keys, new_record
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs
 from ._report import write_cohort_outputs
-from ._sources import Files, Keys, Source, sources_of
+from ._sources import Files, Keys, Source, input_paths, sources_of
 from ._workers import workers
 
 
@@ -101,13 +101,13 @@ def run(
     keys = Keys(cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key, read_options or {})
     sources = sources_of(files, keys)
     with (
-        staged(Path(out), output_names(sources), [source.path for source in sources], overwrite) as (folder, scratch),
+        staged(Path(out), output_names(sources), input_paths(sources), overwrite) as (folder, scratch),
         workers(scheduler, show_progress_bar) as each,
     ):
         jobs = [_Job(source, scratch / str(i)) for i, source in enumerate(sources)]
         contents = each("Reading", _Job.read, [(job, request, recipe) for job in jobs])
         names = _type_names(contents, request)
-        parts = [_Part(job.scratch, names) for job in jobs]
+        parts = [_Part(job.path, job.scratch, names) for job in jobs]
         fitted, sizes = driver.run(parts, options, device, each, show_progress_bar)
         tree = name_units(fitted.model.groups, sizes, level_keys(list(request.levels), KEY))
         request.report(fitted.model, tree.nunique().tolist())
@@ -139,6 +139,7 @@ def _type_names(contents: Sequence[_Contents], request: Request) -> list[str]:
 class _Part:
     """One file, as the driver of the fit sees it."""
 
+    path: Path
     scratch: Path
     names: list[str]
 
@@ -156,6 +157,10 @@ class _Job:
     source: Source
     scratch: Path
 
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
     def read(self, request: Request, recipe: Recipe | None) -> _Contents:
         with self.source.named_in_errors():
             data = self.source.read(whole=False)
@@ -168,4 +173,5 @@ class _Job:
     def write(self, model: Reference, folder: Path) -> Summary:
         adata = table_of(self.source.read(whole=True), self.source.keys.table_key)
         inputs, soft = joblib.load(self.scratch), np.load(self.scratch.with_suffix(".npy"))
-        return write_file_outputs(model.write(adata, inputs, soft, None, KEY, copy=False), self.source.name, folder)
+        adata = model.write(adata, inputs, soft, None, KEY, copy=False, part=self.source.name)
+        return write_file_outputs(adata, self.source, folder)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from hrchy_sc._input.build import PROPORTIONS
 from hrchy_sc._input.container import Data, read_slots, table_of
 from hrchy_sc._input.graph import Recipe
 from hrchy_sc._input.inputs import Inputs
-from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.layout import BatchKey, LibraryKey, coordinates_in_obs
 from hrchy_sc._messages import InputError, listing
 from hrchy_sc.io._second_table import SecondTable
 from hrchy_sc.io._table import stem
@@ -34,6 +34,11 @@ class Keys:
     table_key: str | None
     read_options: Mapping[str, Any]
 
+    def second_tables(self) -> dict[str, Path]:
+        """Return the tables that are joined to the files, by option. A worker may have another working folder."""
+        given = {name: self.read_options.get(name) for name in ("cell_types", "proportions")}
+        return {name: Path(path).absolute() for name, path in given.items() if isinstance(path, str | os.PathLike)}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -43,6 +48,8 @@ class Source:
     name: str
     """What its outputs are called."""
     keys: Keys
+    own_folder: bool
+    """Whether its outlines need a folder, since "<name>_<sample>" could be the name of another file's."""
 
     @property
     def _is_table(self) -> bool:
@@ -65,9 +72,13 @@ class Source:
             from spatialdata import read_zarr
 
             return read_zarr(self.path)
-        if not whole:
-            return ad.AnnData(**read_slots(self.path, ("obs", "obsm", "obsp", "uns")))
-        return ad.read_zarr(self.path) if self.path.is_dir() else ad.read_h5ad(self.path)
+        if whole:
+            adata = ad.read_zarr(self.path) if self.path.is_dir() else ad.read_h5ad(self.path)
+        else:
+            adata = ad.AnnData(**read_slots(self.path, ("obs", "obsm", "obsp", "uns")))
+        if columns := self.keys.read_options.get("coordinate_keys"):
+            adata.obsm[self.keys.spatial_key or "spatial"] = coordinates_in_obs(adata, columns)
+        return adata
 
     def inputs(self, data: Data, recipe: Recipe | None = None, fitted: Mapping[str, Any] | None = None) -> Inputs:
         """Validate the inputs. A `recipe` replaces any stored graph; `fitted` has the parameters of a reference."""
@@ -99,20 +110,27 @@ def sources_of(files: Files, keys: Keys) -> list[Source]:
         raise InputError(f"No such file: {listing(missing)}.")
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Give at least one file, and each file once.")
+    keys = replace(keys, read_options={**keys.read_options, **keys.second_tables()})
     if len(paths) > 1:
         _check_shared_tables(keys)
     for depth in range(max(len(path.parts) for path in paths)):
         names = ["_".join([*path.parts[1:-1][len(path.parts[1:-1]) - depth :], stem(path)]) for path in paths]
         if len({name.casefold() for name in names}) == len(names):
-            return [Source(path, name, keys) for path, name in zip(paths, names, strict=True)]
+            starts = {name[:end].casefold() for name in names for end, letter in enumerate(name) if letter == "_"}
+            return [
+                Source(path, name, keys, name.casefold() in starts) for path, name in zip(paths, names, strict=True)
+            ]
     raise InputError("Two files differ only in their endings, so their outputs would have the same name. Rename one.")
 
 
 def _check_shared_tables(keys: Keys) -> None:
     """Refuse a second table that would give the cells of every file the types of one."""
     options = {name: value for name, value in keys.read_options.items() if name in {"id_key", "encoding", "decimal"}}
-    for path in map(keys.read_options.get, ("cell_types", "proportions")):
-        if isinstance(path, str | os.PathLike):
-            second = SecondTable(Path(path), keys.cell_type_key, keys.library_key or None, **options)
-            if not second.has_several_samples():
-                raise InputError(f"To serve several files, {Path(path).name} needs a column that names their samples.")
+    for path in keys.second_tables().values():
+        if not SecondTable(path, keys.cell_type_key, keys.library_key or None, **options).has_several_samples():
+            raise InputError(f"To serve several files, {path.name} needs a column that names their samples.")
+
+
+def input_paths(sources: Sequence[Source]) -> list[Path]:
+    """Return every file that is read."""
+    return [*(source.path for source in sources), *sources[0].keys.second_tables().values()]

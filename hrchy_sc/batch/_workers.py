@@ -1,32 +1,67 @@
 """Running one task for each file, here or on a dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 
 from hrchy_sc._messages import InputError, progress_bar
 from hrchy_sc._model.driver import Map
 
+_SECONDS_FOR_A_WORKER = 60
+
 
 @contextmanager
 def workers(scheduler: str | None, shown: bool) -> Iterator[Map]:
-    """Yield a map that runs on the scheduler's workers or, without one, on joblib's backend: one file at a time."""
+    """Yield a map that runs on the scheduler's workers or, without one, on joblib's backend: one file at a time.
 
-    def each(description: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
-        tasks, results = [delayed(function)(*arguments) for arguments in calls], []
-        with progress_bar(len(tasks), description, shown) as bar:
-            for result in Parallel(return_as="generator", batch_size=1)(tasks):
-                results.append(result)
-                bar.update()
-        return results
+    The first argument of each call has the `path` of its file.
+    """
+    with nullcontext() if scheduler is None else _connect(scheduler) as client:
 
-    with ExitStack() as stack:
-        if scheduler is not None:
-            stack.enter_context(_connect(scheduler))
-            stack.enter_context(parallel_config(backend="dask", n_jobs=-1))
+        def each(description: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+            calls = list(calls)
+            results = {}
+            with progress_bar(len(calls), description, shown) as bar:
+                for i, result in _here(function, calls) if client is None else _on_cluster(client, function, calls):
+                    results[i] = result
+                    bar.update()
+            return [results[i] for i in range(len(calls))]
+
         yield each
+
+
+def _here(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    return enumerate(Parallel(return_as="generator", batch_size=1)(delayed(function)(*call) for call in calls))
+
+
+def _on_cluster(
+    client: Any, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]
+) -> Iterator[tuple[int, Any]]:
+    """Yield the results as they come. joblib's dask backend would wait for ever on a task that kills its workers."""
+    from distributed import KilledWorker, as_completed
+
+    position = {client.submit(_Task(function, call), pure=False): i for i, call in enumerate(calls)}
+    for future in as_completed(position):
+        try:
+            yield position[future], future.result()
+        except KilledWorker as error:
+            raise InputError(
+                f"Every worker that took {calls[position[future]][0].path} has died, most likely for lack of memory. "
+                "Start fewer workers with a higher `--memory-limit`, or split the file by sample."
+            ) from error
+
+
+class _Task:
+    """A call that dask sends as it is, without searching its arguments for other tasks."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function = function
+        self._arguments = arguments
+
+    def __call__(self) -> Any:
+        return self._function(*self._arguments)
 
 
 def _connect(scheduler: str) -> Any:
@@ -35,6 +70,14 @@ def _connect(scheduler: str) -> Any:
     except ImportError as error:
         raise InputError("A scheduler needs dask.distributed. Install the extra `dask` of hrchy_sc.") from error
     try:
-        return Client(scheduler, timeout=10)
+        client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No dask scheduler answers at {scheduler}. Start one with `dask scheduler`.") from error
+        raise InputError(f"No dask scheduler answers at {scheduler}. The manual's page on files starts one.") from error
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+    except TimeoutError as error:
+        client.close()
+        raise InputError(
+            f"The scheduler at {scheduler} has no worker. The manual's page on files starts one."
+        ) from error
+    return client

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._input.names import complete_labels
-from hrchy_sc._result.patients import patient_column
+from hrchy_sc._result.patients import patient_column, patients_in
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._stats.scores import crosstab
@@ -69,4 +68,4 @@ def _patients(result: Result, patient_key: str | None) -> np.ndarray:
     """Return each cell's patient. One tissue is one patient."""
     if patient_key is None and result.param("library_key") is None:
         return np.zeros(result.adata.n_obs, int)
-    return complete_labels(result.adata, patient_column(result, patient_key, quiet=True), "patient_key").codes
+    return patients_in(result, patient_column(result, patient_key, quiet=True)).codes

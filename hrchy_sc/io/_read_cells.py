@@ -9,12 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.build import from_table
-from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_axes
+from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, axes_in, find, find_all
 from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing
 
 from ._second_table import SecondTable
 from ._table import Table, read_table, stem
+from ._vendors import is_qupath, marker_phenotypes, only_cells, without_rejects
 
 
 def read_cells(
@@ -29,10 +30,11 @@ def read_cells(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> AnnData:
-    """Read a table with a row for each cell or spot: CSV or TSV, compressed or not, or Parquet.
+    """Read a table with a row for each cell or spot: CSV or TSV, compressed or not, Parquet or Excel.
 
-    The columns of Xenium, CosMx, MERSCOPE, QuPath, inForm, HALO, steinbock and RCTD are recognised, in any letter
-    case. Empty fields and `NA` are missing values.
+    The columns of Xenium, Visium, CosMx, MERSCOPE, QuPath, inForm, HALO, steinbock and RCTD are recognised, in any
+    letter case. Empty fields and `NA` are missing values. Spots beside the tissue and QuPath's annotations are left
+    out, with a count.
 
     Parameters
     ----------
@@ -61,40 +63,57 @@ def read_cells(
     >>> list(hs.io.read_cells("cells.csv").obs["cell_type"])
     ['B', 'T']
     """
-    joined = cell_types is not None or isinstance(proportions, str | os.PathLike)
+    path = Path(path)
+    joining = library_key, id_key, encoding, decimal
+    of_types = None if cell_types is None else SecondTable(Path(cell_types), cell_type_key, *joining)
+    of_fractions = (
+        SecondTable(Path(proportions), None, *joining) if isinstance(proportions, str | os.PathLike) else None
+    )
+    second = of_types or of_fractions
 
-    def axes_of(header: Sequence[str]) -> list[list[str]]:
-        return [[str(find(header, (), key))] for key in coordinate_keys] if coordinate_keys else find_axes(header)
+    def types_of(header: Sequence[str]) -> list[str]:
+        if of_types is not None:
+            return []
+        return find_all(header, TYPES) if cell_type_key is None else [str(find(header, (), cell_type_key))]
 
-    def labels_of(header: Sequence[str]) -> dict[str, str]:
-        wanted: dict[str, tuple[Sequence[str], str | None]] = (
-            {"cell_type": (TYPES, cell_type_key)} if cell_types is None else {}
-        )
-        # In a join, `id_key` may name the column of only one of the tables.
-        ids = ((simplified(id_key), *IDS), None) if joined and id_key else (IDS, id_key)
-        wanted |= {"sample": (SAMPLES, library_key), "cell_id": ids}
-        found = {role: find(header, usual, given) for role, (usual, given) in wanted.items()}
+    def keys_of(header: Sequence[str]) -> dict[str, str]:
+        samples = [name for name in SAMPLES if name != "roi" or not is_qupath(header)]
+        if second is None:
+            ids = find(header, IDS, id_key)
+        elif second.id_column == "cell_ID" and "cell_ID" in header:  # CosMx, which may have "cell_id" too
+            ids = "cell_ID"
+        else:  # `id_key` may name the column of only one of the tables
+            ids = find(header, (simplified(id_key or IDS[0]), *IDS))
+        found = {"sample": find(header, samples, library_key), "cell_id": ids}
         return {role: name for role, name in found.items() if name is not None}
 
     def roles(header: Sequence[str]) -> tuple[list[str], list[str]]:
-        return list(labels_of(header).values()), [name for axis in axes_of(header) for name in axis]
+        axes = [name for axis in axes_in(header, coordinate_keys) for name in axis]
+        return [*types_of(header), *keys_of(header).values()], axes
 
-    table = read_table(path := Path(path), roles, encoding, decimal)
+    table = only_cells(read_table(path, roles, encoding, decimal))
     header = list(table.frame)
-    xy, labels = _coordinates(table, axes := axes_of(header)), labels_of(header)
+    axes = axes_in(header, coordinate_keys)
+    xy = _coordinates(table, axes)
+    types = _type_column(table, types_of(header))
+    labels = ({} if types is None else {"cell_type": types}) | keys_of(header)
     obs = table.frame.drop(columns=[*labels.values(), *(name for axis in axes for name in axis)])
     obs = obs.rename(columns={role: f"{role}_in_file" for role in labels})
     obs = pd.concat([pd.DataFrame({role: table.text(name) for role, name in labels.items()}, obs.index), obs], axis=1)
     if "sample" in obs and obs["sample"].isna().all():
         del obs["sample"]
+    if types is not None:
+        obs["cell_type"] = without_rejects(table, obs["cell_type"])
+    elif of_types is None and (phenotypes := marker_phenotypes(table)) is not None:
+        obs["cell_type"] = phenotypes
 
-    fractions, joining = None, (library_key, id_key, encoding, decimal)
-    if cell_types is not None:
-        types = SecondTable(Path(cell_types), cell_type_key, *joining).types(Table(path, obs))
-        obs = obs.rename(columns={"cell_type": "cell_type_in_file"}).assign(cell_type=types)
-    if isinstance(proportions, str | os.PathLike):
-        fractions = SecondTable(Path(proportions), None, *joining).fractions(Table(path, obs))
-    elif proportions is not None:
+    fractions = None
+    if of_types is not None:
+        joined = of_types.types(Table(path, obs))
+        obs = obs.rename(columns={"cell_type": "cell_type_in_file"}).assign(cell_type=joined)
+    if of_fractions is not None:
+        fractions = of_fractions.fractions(Table(path, obs))
+    elif proportions is not None and not isinstance(proportions, os.PathLike):
         fractions = pd.DataFrame(
             {name: table.numbers(name) for name in (str(find(obs, (), key)) for key in proportions)}
         )
@@ -109,6 +128,13 @@ def read_cells(
         obs.insert(0, "sample", stem(path))
     ids = obs.pop("cell_id") if "cell_id" in obs and obs["cell_id"].notna().all() and obs["cell_id"].is_unique else None
     return from_table(obs, xy, fractions, ids)
+
+
+def _type_column(table: Table, candidates: list[str]) -> str | None:
+    """Choose among the columns with a usual name. One that is the same for all cells gives way to any other."""
+    chosen = table.most_telling(candidates)
+    # `find` refuses two columns whose names differ only in case or spacing.
+    return find(candidates, [simplified(chosen)]) if chosen else None
 
 
 def _coordinates(table: Table, axes: list[list[str]]) -> np.ndarray:

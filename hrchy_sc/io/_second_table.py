@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hrchy_sc._input.columns import IDS, SAMPLES, TYPES, find, find_axes
+from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_all, find_axes
 from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing, logger
 
 from ._table import ROW_NAMES, Table, read_table, stem
+from ._vendors import without_rejects
 
 
 class SecondTable:
@@ -35,12 +36,19 @@ class SecondTable:
         found = {role: find(header, [simplified(self._given.get(role) or role), *usual[role]]) for role in usual}
         return {role: name for role, name in found.items() if name is not None}
 
-    def _type_column(self, header: Sequence[str]) -> str | None:
+    def _type_columns(self, header: Sequence[str]) -> list[str]:
         rest = [name for name in header if name not in {*self._keys_of(header).values(), ROW_NAMES}]
-        return rest[0] if len(rest) == 1 and self._cell_type_key is None else find(rest, TYPES, self._cell_type_key)
+        if self._cell_type_key is not None:
+            return [str(find(rest, (), self._cell_type_key))]
+        return rest if len(rest) == 1 else find_all(rest, (*TYPES, "group"))  # the last is Xenium Explorer's
 
     def _roles(self, header: Sequence[str]) -> tuple[list[str], list[str]]:
-        return [*self._keys_of(header).values(), *filter(None, [self._type_column(header)])], []
+        return [*self._keys_of(header).values(), *self._type_columns(header)], []
+
+    @property
+    def id_column(self) -> str | None:
+        """Return the name of the column of cell IDs."""
+        return self._keys.get("cell_id")
 
     def has_several_samples(self) -> bool:
         """Say whether the table can tell the cells of different files apart."""
@@ -48,17 +56,22 @@ class SecondTable:
 
     def types(self, cells: Table) -> np.ndarray:
         """Return each cell's type."""
-        if (name := self._type_column(list(self._table.frame))) is None:
+        name = self._table.most_telling(self._type_columns(list(self._table.frame)))
+        if name is None:
             raise InputError(
                 f"Name the column of cell types in {self._table.path.name}, among {listing(self._table.frame, 20)}."
             )
-        return np.array([*self._table.text(name), None], object)[self._rows(cells)]
+        types = without_rejects(self._table, self._table.text(name))
+        return np.array([*types, None], object)[self._rows(cells)]
 
     def fractions(self, cells: Table) -> pd.DataFrame:
         """Return spots × types."""
         header, rows = self._table.frame.columns, self._rows(cells)
         types = header.drop([*self._keys.values(), ROW_NAMES, *chain(*find_axes(header))], errors="ignore")
-        return pd.DataFrame({name: np.append(self._table.numbers(name), np.nan)[rows] for name in types})
+        fractions = pd.DataFrame({name: np.append(self._table.numbers(name), np.nan)[rows] for name in types})
+        if all("cell_abundance_w_sf" in name for name in types):  # as cell2location names them
+            return fractions.rename(columns=lambda name: FRACTION_PREFIX.sub("", name, 1))
+        return fractions
 
     def _rows(self, cells: Table) -> np.ndarray:
         """Return the row of each cell, or -1. The cells' columns are named by their roles."""

@@ -1,4 +1,4 @@
-"""A delimited text file or a Parquet file as a DataFrame."""
+"""A delimited text file, a Parquet file or an Excel workbook as a DataFrame."""
 
 import csv
 import re
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile
 
 import fsspec
 import numpy as np
@@ -20,7 +22,12 @@ MISSING = ["", "NA", "#N/A", "N/A", "NaN", "nan"]
 
 ROW_NAMES = "Unnamed: 0"
 
+Roles = Callable[[Sequence[str]], tuple[list[str], list[str]]]
+
 _HEAD = 300
+# Space Ranger 1 wrote its positions without a header.
+_VISIUM_ROW = re.compile(r"[^,]+-\d+,[01](,\d+){2}(,-?[\d.]+){2}\s*")
+_VISIUM_HEADER = ["barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 
@@ -42,6 +49,10 @@ class Table:
             )
         return values.to_numpy(float, na_value=np.nan)
 
+    def most_telling(self, columns: Sequence[str]) -> str | None:
+        """Return the first of these columns that has several values, or else the first."""
+        return next((name for name in columns if self.frame[name].nunique() > 1), next(iter(columns), None))
+
     def text(self, column: str) -> pd.Series:
         """Return a column as text, with plain spaces and none around it."""
         codes, found = pd.factorize(self.frame[column])
@@ -56,7 +67,7 @@ def stem(path: Path) -> str:
 
 def read_table(
     path: Path,
-    roles: Callable[[Sequence[str]], tuple[list[str], list[str]]],
+    roles: Roles,
     encoding: str,
     decimal: str | None,
 ) -> Table:
@@ -69,6 +80,8 @@ def read_table(
             frame = frame.reset_index(drop=frame.index.name is None and frame.index.dtype.kind == "i")
             frame = frame.rename(columns={"index": ROW_NAMES})
             frame.index += 1
+        elif path.suffix.lower() in {".xlsx", ".xlsm"}:
+            frame = _read_workbook(path, roles, decimal)
         else:
             frame = _read_text(path, roles, encoding, decimal)
     except UnicodeError as error:
@@ -78,7 +91,7 @@ def read_table(
         ) from error
     except InputError:
         raise
-    except (ValueError, OSError, EOFError, LookupError, csv.Error) as error:
+    except (ValueError, OSError, EOFError, LookupError, csv.Error, BadZipFile) as error:
         raise InputError(f"{path.name} cannot be read as a table: {' '.join(str(error).split())}") from error
     frame = frame.rename(columns=lambda name: str(name).strip()).dropna(how="all")
     if frame.empty:
@@ -86,9 +99,23 @@ def read_table(
     return Table(path, frame.loc[:, frame.notna().any() | ~frame.columns.str.startswith("Unnamed: ")])
 
 
-def _read_text(
-    path: Path, roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], encoding: str, decimal: str | None
-) -> pd.DataFrame:
+def _read_workbook(path: Path, roles: Roles, decimal: str | None) -> pd.DataFrame:
+    """Read the one sheet that has the table, as if it had been saved as text."""
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, keep_default_na=False)
+    found = {
+        name: max((_names_roles(roles, [str(value) for value in row]) for row in sheet.to_numpy()[:30]), default=())
+        for name, sheet in sheets.items()
+    }
+    best = [name for name in sheets if found[name] == max(found.values())]
+    if len(best) > 1:
+        raise InputError(f"{path.name} has tables on the sheets {listing(best)}. Save each as a file of its own.")
+    with TemporaryDirectory() as folder:
+        text = Path(folder, path.name)
+        sheets[best[0]].to_csv(text, sep="\t", header=False, index=False)
+        return _read_text(text, roles, "utf-8", decimal or ".")
+
+
+def _read_text(path: Path, roles: Roles, encoding: str, decimal: str | None) -> pd.DataFrame:
     with fsspec.open(path, "rt", compression="infer", encoding=encoding, expand=False) as file:
         head = list(islice(file, _HEAD))
     # The header is the first line that names the columns that we need, or else the first with several fields.
@@ -99,6 +126,8 @@ def _read_text(
     if not lines:
         raise InputError(f"{path.name} has no header with columns separated by commas, semicolons or tabs.")
     skip, sep, header = max(lines, key=lambda line: (_names_roles(roles, line[2]), sum(map(bool, line[2])) > 1))
+    if _VISIUM_ROW.fullmatch(head[0]):
+        skip, sep, header = -1, ",", _VISIUM_HEADER
     header = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
     text, axes = roles(header)
     if twice := [name for name in text + axes if header.count(name) > 1]:
@@ -141,7 +170,7 @@ def _header(fields: list[str]) -> list[str]:
     return [fields[0].strip() or ROW_NAMES, *(name.strip() for name in fields[1:])]
 
 
-def _names_roles(roles: Callable[[Sequence[str]], tuple[list[str], list[str]]], names: list[str]) -> tuple[bool, bool]:
+def _names_roles(roles: Roles, names: list[str]) -> tuple[bool, bool]:
     try:
         text, axes = roles(names)
     except InputError:

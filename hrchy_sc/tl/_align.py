@@ -14,6 +14,7 @@ from hrchy_sc._input.options import one_of
 from hrchy_sc._input.request import check_levels
 from hrchy_sc._messages import InputError, listing
 from hrchy_sc._result.colors import nested_colors
+from hrchy_sc._result.origin import digest, write_origin
 from hrchy_sc._result.per_sample import LOCAL, soft_in_cohort
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.tree import labels_of_units, name_units
@@ -98,9 +99,11 @@ def align(
     tree = name_units(np.column_stack(columns)[first], np.bincount(unified), keys)
     soft = soft_in_cohort(local_soft, local[0], unified[np.unique(local[0].codes, return_index=True)[1]])
     params = {**result.record["params"], "aligned": True, "profile": profile}
-    record = {**result.record, "params": params, "tree": tree, "colors": nested_colors(tree)}
+    record = {**result.record, "params": params, "tree": tree, "colors": nested_colors(tree), "fit": digest(unified)}
     record["loss"] = record["loss"].assign(level=record["loss"]["level"].cat.rename_categories(list(keys)))
+    xy = result.layout().xy
     table = write_result(result.adata, key_added, record, labels_of_units(unified, soft, tree), copy)
+    write_origin(table, key_added, xy, None)
     obs = {level + LOCAL: labels for level, labels in zip(keys, local, strict=True)}
     write_derived(table, key_added, obs=obs, obsm={f"{next(iter(obs))}_soft": pd.DataFrame(local_soft)})
     return table if copy else None

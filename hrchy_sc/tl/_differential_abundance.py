@@ -10,6 +10,7 @@ from hrchy_sc._input.names import as_labels
 from hrchy_sc._messages import InputError, listing
 from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
 from hrchy_sc._result.result import Result
+from hrchy_sc._result.sample_sheet import with_sample_sheet
 from hrchy_sc._result.shares import shares, wide
 from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.abundance import compare_shares
@@ -33,7 +34,9 @@ def differential_abundance(
     """Test whether structures take up more or less of the tissue in one condition than in another.
 
     The patient is the unit: a patient's images in one condition are pooled. Each structure gets a linear model of
-    arcsin √share. A structure below the top is tested twice, as a share of the tissue and as a share of its parent.
+    arcsin √share, with a studentised permutation test, which holds for rare structures and unequal groups.
+
+    A structure below the top is tested twice, as a share of the tissue and as a share of its parent.
     A TC that grows changes only the first; a changed mix of CNs inside it changes the second.
 
     Parameters
@@ -76,14 +79,16 @@ def differential_abundance(
     14
     """
     result = Result.find(adata, table_key, level=level)
-    patient_key, patients = read_patients(result, patient_key)
-    if condition_key in (covariates := key_list(covariates)):
+    covariates = key_list(covariates)
+    cohort, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, [condition_key, *covariates])
+    patient_key, patients = read_patients(cohort, patient_key)
+    if condition_key in covariates:
         raise InputError(f"{condition_key!r} cannot be both the condition and a covariate.")
     units = patients.codes.astype(np.int64)
-    if condition_key in result.adata.obs and (clinical is None or condition_key not in clinical):
-        of_cells = as_labels(result.adata.obs[condition_key])
+    if condition_key in cohort.adata.obs and (clinical is None or condition_key not in clinical):
+        of_cells = as_labels(cohort.adata.obs[condition_key])
         units = np.unique(units * (len(of_cells.categories) + 1) + of_cells.codes + 1, return_inverse=True)[1]
-    values = clinical_values(result, [condition_key, *covariates], patient_key, clinical, units)
+    values = clinical_values(cohort, [condition_key, *covariates], patient_key, clinical, units)
     kept = complete_rows(values)
     repeated = values.index.isin(values.index[kept][values.index[kept].duplicated()])
     several = listing(values.index[repeated].unique(), 3)

@@ -104,14 +104,18 @@ def enrichment(
 
 
 def _names(table: pd.DataFrame) -> np.ndarray:
-    """Name each structure by the one or two types that add most to its divergence from the background."""
-    n_types = len(table["cell_type"].cat.categories)
-    weight = (table["fraction"] * table["log2_fold_change"]).where(table["fdr"] < 0.05, 0).to_numpy()
-    weight = weight.reshape(-1, n_types)
+    """Name each structure by its main type and, if one stands out, by the other that is most enriched."""
+    types = table["cell_type"].cat.categories
+    n_types = len(types)
+    fractions = table["fraction"].to_numpy().reshape(-1, n_types)
+    # What each type adds to the structure's divergence from the background.
+    weights = (table["fraction"] * table["log2_fold_change"]).where(table["fdr"] < 0.05, 0).to_numpy()
     names = []
-    for of_types, top in zip(weight, np.argsort(-weight, axis=1)[:, :2], strict=True):
-        chosen = top[of_types[top] > max(0.35 * of_types[top[0]], 0.02)]
-        names.append(" + ".join(table["cell_type"].cat.categories[chosen]) or "mixed")
+    for fraction, weight in zip(fractions, weights.reshape(-1, n_types), strict=True):
+        main = int(fraction.argmax())
+        second = int(np.where(np.arange(n_types) == main, -np.inf, weight).argmax())
+        stands_out = second != main and weight[second] > max(0.35 * weight[main], 0.02)
+        names.append(f"{types[main]} + {types[second]}" if stands_out else types[main])
     named = table.iloc[::n_types][["sample", "structure"]].assign(name=names)
     # Equal names would merge structures in `rename`.
     repeated = named.duplicated(["sample", "name"], keep=False)

@@ -7,7 +7,6 @@ import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._input.graph import Graph
 from hrchy_sc._input.layout import WHOLE
 from hrchy_sc._input.names import as_labels, column
 from hrchy_sc._input.options import one_of
@@ -66,7 +65,7 @@ def evaluate(
     for level in columns:
         one_of(level, result.levels, "truth")
     annotations = {level: as_labels(column(result.adata, name, "truth")).codes for level, name in columns.items()}
-    graph = Graph.obtain(adata, result.adata, result.param("spatial_key"), result.param("library_key") or False)
+    graph = result.graph(adata)
     groups = graph.layout.rows() if per_sample else {WHOLE: np.arange(result.adata.n_obs)}
 
     scores = []

@@ -18,6 +18,7 @@ from hrchy_sc._model.data.tissue import Tissue
 from hrchy_sc._model.driver import run_here
 from hrchy_sc._model.fit import Fit
 from hrchy_sc._model.settings import Options
+from hrchy_sc._result.origin import digest, write_origin
 from hrchy_sc._result.per_sample import combine
 from hrchy_sc._result.result import KEY
 from hrchy_sc._result.saved_model import loss_table
@@ -125,6 +126,7 @@ def hierarchy(
         request.report(fit.model, tree.nunique().tolist())
         record = new_record(tree, list(request.levels), params, inputs.types.names, fit)
     table = write_result(table, key_added, record, labels, copy)
+    write_origin(table, key_added, inputs.graph.layout.xy, None)
     inputs.graph.write(table)
     return table if copy else None
 
@@ -156,4 +158,8 @@ def _fit_each(
     tree, colors, combined = combine(trees, labels, rows)
     loss = pd.concat([loss_table(fit.history, list(keys)).assign(sample=name) for name, fit in fits.items()])
     loss = loss.astype({"term": "category", "sample": "category"}).reset_index(drop=True)
-    return tree, combined, {"colors": colors, "loss": loss}
+    return (
+        tree,
+        combined,
+        {"colors": colors, "loss": loss, "fit": digest(*(hard.codes for hard, _ in combined.values()))},
+    )

@@ -11,6 +11,7 @@ from hrchy_sc._input.options import one_of, whole_number
 from hrchy_sc._messages import InputError
 from hrchy_sc._result.patients import read_patients
 from hrchy_sc._result.result import Result
+from hrchy_sc._result.sample_sheet import with_sample_sheet
 from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
 from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.ward import ward_groups
@@ -24,6 +25,7 @@ def stratify(
     by: Literal["fraction", "present"] = "fraction",
     split: Mapping[str, str] | None = None,
     min_fraction: float = MIN_FRACTION,
+    clinical: pd.DataFrame | None = None,
     patient_key: str | None = None,
     table_key: str | None = None,
     key_added: str = "patient_group",
@@ -45,6 +47,8 @@ def stratify(
         Split groups again by the presence of a structure of any level, as in `{"group1": "CN3"}`.
     min_fraction
         The share of a patient's cells from which a structure counts as present.
+    clinical
+        A sheet of samples with a column of their patients, if `obs` has none.
     patient_key
         The column of `obs` that names the patients. By default it is a column called patient, donor or the like, if
         that groups the samples, and otherwise the samples.
@@ -68,7 +72,8 @@ def stratify(
     """
     result = Result.find(adata, table_key, level=level)
     one_of(by, ("fraction", "present"), "by")
-    _, patients = read_patients(result, patient_key)
+    cohort, _, patient_key = with_sample_sheet(result, clinical, patient_key, [])
+    _, patients = read_patients(cohort, patient_key)
     if whole_number(n_groups, "n_groups") > len(patients.categories):
         raise InputError(f"{len(patients.categories)} patients cannot form {n_groups} groups.")
     values = wide(shares(result, level, patients, min_fraction), by)

@@ -11,11 +11,12 @@ from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
 from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
 from hrchy_sc._result.result import Result
+from hrchy_sc._result.sample_sheet import with_sample_sheet
 from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
 from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.design import is_continuous
 from hrchy_sc._stats.fdr import benjamini_hochberg
-from hrchy_sc._stats.survival import cox, log_rank
+from hrchy_sc._stats.survival import cox, log_rank, permutation_p
 
 
 def survival(
@@ -38,7 +39,10 @@ def survival(
     """Compare the survival of groups of patients, or screen each structure of a level.
 
     Cox regression, with Efron's method for ties, gives hazard ratios adjusted for the covariates. The log-rank test
-    compares the groups without adjustment. A value that the data cannot give, as for a group without deaths, is NaN.
+    compares the groups without adjustment. In a screen, both p-values of a structure come from permutations, since
+    a few patients may hold most of it.
+
+    A value that the data cannot give, as for a group without deaths, is NaN.
 
     Parameters
     ----------
@@ -61,7 +65,8 @@ def survival(
     covariates
         Columns to adjust for. Numbers enter as numbers, anything else as categories.
     clinical
-        A table of patients, named in its index or in a column `patient_key`. Columns that it lacks come from `obs`.
+        A table of patients, named in its index or in a column `patient_key`, or a sheet of samples with a column of
+        their patients. Columns that it lacks come from `obs`.
     patient_key
         As in :func:`~hrchy_sc.tl.stratify`.
     table_key
@@ -91,8 +96,9 @@ def survival(
     keys = [time_key, event_key, *covariates, *([] if groupby is None else [groupby])]
     if len(set(keys)) < len(keys):
         raise InputError(f"Each column can have one role in a model, and one of {listing(keys)} has two.")
-    patient_key, patients = read_patients(result, patient_key)
-    values = clinical_values(result, keys, patient_key, clinical, patients.codes, numbers=[time_key, event_key])
+    cohort, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, keys)
+    patient_key, patients = read_patients(cohort, patient_key)
+    values = clinical_values(cohort, keys, patient_key, clinical, patients.codes, numbers=[time_key, event_key])
     complete = complete_rows(values)
     values = values[complete]
     time, event = _outcome(values[time_key], values[event_key])
@@ -116,6 +122,12 @@ def survival(
             for is_own, column, category in zip(own, model.pop("variable"), model.pop("category"), strict=True)
         ]
         logrank = np.where(own, log_rank(time, event, groups.cat.codes.to_numpy()), np.nan)
+        if groupby is None:
+            # The estimates say where a test can be made at all.
+            adjusted = permutation_p(time, event, variable.to_numpy(float), values[covariates])
+            plain = permutation_p(time, event, groups.cat.codes.to_numpy(float), values[[]])
+            model.loc[own & model["p_value"].notna(), "p_value"] = adjusted
+            logrank = np.where(np.isnan(logrank), np.nan, plain)
         heading = pd.DataFrame({"model": name, "term": terms, "covariate": ~own})
         models.append(pd.concat([heading, model], axis=1).assign(fdr=np.nan, logrank_p=logrank))
         patient_rows = {"model": name, "patient": values.index, "group": groups.astype(str).to_numpy()}

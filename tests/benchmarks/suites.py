@@ -64,7 +64,9 @@ def cohort(cases, **options):
     case = cases.iloc[0]
     cells = pd.read_csv(DATA / case["file"])
     if pd.notna(case["lineage"]):
-        cells["truth_coarse"] = cells.groupby("sample", group_keys=False).apply(lineage_mask, case["lineage"])
+        cells["truth_coarse"] = cells.groupby("sample", group_keys=False)[["x", "y", "cell_type"]].apply(
+            lineage_mask, case["lineage"]
+        )
     hidden = np.random.default_rng(0).random(len(cells)) < 0.1
     shown = cells.assign(cell_type=cells["cell_type"].mask(hidden)) if "cell_type" in cells else cells
     adata = fitted(shown, n_cn=case["n_cn"], n_tc=case["n_tc"], **options)

@@ -1,0 +1,51 @@
+"""Where each cell's labels came from. `anndata.concat` keeps one record in `uns` at most, but it keeps this column."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from hrchy_sc._input.layout import ORIGIN
+from hrchy_sc._input.names import as_labels
+from hrchy_sc._messages import InputError
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """Return a short name that depends only on these values."""
+    return hashlib.sha256(b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)).hexdigest()[:8]
+
+
+def write_origin(adata: AnnData, key: str, xy: np.ndarray, part: str | None) -> None:
+    """Mark the cells with their fit, and with the part that was labelled in one go: by default a name of its own."""
+    name = f"{adata.uns[key].get('fit', '')}:{part or digest(np.sort(xy[:, 0]))}"
+    adata.obs[key + ORIGIN] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [name])
+
+
+def joined_parts(adata: AnnData, key: str, record: Mapping[str, Any]) -> pd.Categorical | None:
+    """Return each cell's part, if several were joined. Refuse labels that are not all from the record's fit."""
+    if key + ORIGIN not in adata.obs:
+        return None
+    origins = as_labels(adata.obs[key + ORIGIN])
+    fits = {name.partition(":")[0] for name in origins.categories}
+    if origins.isna().any() or fits != {record.get("fit", "")}:
+        raise InputError(
+            "The cells were labelled by different fits, so the same name does not mean the same structure. Fit them "
+            "together with `hs.tl.hierarchy(adata, library_key=...)`, or label them all with one `hs.tl.predict`."
+        )
+    if len(origins.categories) == 1:
+        return None
+    return origins.rename_categories([name.partition(":")[2] for name in origins.categories])
+
+
+def samples_apart(samples: pd.Categorical, parts: pd.Categorical) -> pd.Categorical:
+    """Put the part in front of the samples' names, if any name occurs in several parts."""
+    pairs, codes = np.unique(
+        parts.codes.astype(np.int64) * len(samples.categories) + samples.codes, return_inverse=True
+    )
+    if len(pairs) == len(samples.categories):
+        return samples
+    part, sample = np.divmod(pairs, len(samples.categories))
+    return pd.Categorical.from_codes(codes, parts.categories[part] + ": " + samples.categories[sample])
