@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import spatialdata as sd
 from helpers import fit, labelled, refused, small
 
 import hrchy_sc as hs
@@ -110,3 +111,28 @@ def test_spatialdata_in_and_shapes_out(fitted, own_coordinates):
     sdata["outlines"] = hs.io.to_shapes(sdata, table_key="table")
     placed = sd.transform(sdata["outlines"], to_coordinate_system="global")
     np.testing.assert_allclose(placed.total_bounds[2:], 2 * xy.max(axis=0), rtol=0.03)
+
+
+def test_a_sparse_region_keeps_its_area_and_its_border():
+    rng = np.random.default_rng(0)
+    xy = np.r_[rng.random((20_000, 2)) * 1000, rng.random((800, 2)) * [2000, 1000] + [1000, 0]]
+    region = np.array(list("abc"))[(xy[:, 0] // 1000).astype(int)]
+    adata = labelled(region, region, xy)
+    np.testing.assert_allclose(hs.tl.components(adata).groupby("structure")["area"].sum(), 1e6, rtol=0.12)
+    hs.tl.border_distance(adata, "c")
+    assert np.abs(adata.obs["border_distance"] - (2000 - xy[:, 0])).mean() < 60
+
+
+@pytest.mark.parametrize("stored", [lambda xy: xy * 0.2125, lambda xy: xy[:, ::-1]], ids=["in µm", "row and column"])
+def test_shapes_lie_on_the_cells_in_any_frame(stored):
+    adata = small()
+    pixels = adata.obsm["spatial"] * [4, 2]
+    adata.obsm["spatial"] = stored(pixels).copy()
+    adata.obs["region"], adata.obs["cell"] = pd.Categorical(["cells"] * 1500), np.arange(1500)
+    systems = {"global": sd.transformations.Identity(), "other": sd.transformations.Scale([3, 5], ("x", "y"))}
+    cells = sd.models.ShapesModel.parse(pixels, geometry=0, radius=4.0, transformations=systems)
+    table = sd.models.TableModel.parse(adata, region="cells", region_key="region", instance_key="cell")
+    shapes = hs.io.to_shapes(fit(sd.SpatialData(shapes={"cells": cells}, tables={"table": table})))
+    for system in systems:
+        ours, theirs = (sd.get_extent(element, system) for element in (shapes, cells))
+        assert [ours["x"][1], ours["y"][1]] == pytest.approx([theirs["x"][1], theirs["y"][1]], rel=0.05)

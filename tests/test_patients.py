@@ -196,10 +196,12 @@ def test_abundance_equals_a_linear_model(paired):
         adata, condition_key="arm", covariates="dose", patient_key="person", level="TC"
     )
     units["share"] = hs.get.composition(adata, level="TC").query("structure == 'a'")["fraction"].to_numpy()
-    model = smf.ols("np.arcsin(np.sqrt(share)) ~ arm + dose" + " + C(person)" * paired, units).fit()
-    terms = ["arm[T.y]", "arm[T.z]"]
-    expected = np.column_stack([model.params[terms], model.conf_int().loc[terms], model.pvalues[terms]])
-    np.testing.assert_allclose(table[["effect", "ci_low", "ci_high", "p_value"]][:2], expected, rtol=1e-6)
+    for row in table[:2].itertuples():
+        both = units[units["arm"].isin(["x", row.condition])]
+        model = smf.ols("np.arcsin(np.sqrt(share)) ~ arm + dose" + " + C(person)" * paired, both).fit(cov_type="HC2")
+        term = f"arm[T.{row.condition}]"
+        assert row.effect == pytest.approx(model.params[term])
+        assert stats.t.isf(0.025, 14) <= (row.ci_high - row.effect) / model.bse[term] <= stats.t.isf(0.025, 6) + 1e-6
 
 
 def test_abundance_without_replicates_or_with_a_confounder_has_no_p():

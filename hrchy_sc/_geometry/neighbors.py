@@ -101,5 +101,5 @@ def local_reach(xy: np.ndarray, least: float) -> np.ndarray:
         asked, position = np.unique(around, return_inverse=True)
         distance = tree.query(xy[asked], [_TOUCHING + 1])[0][:, 0]
         typical = np.median(distance[position].reshape(around.shape), axis=1)
-        reach[lonely] = np.clip(1.3 * typical, least, _SPARSEST * least)
+        reach[lonely] = np.clip(1.5 * typical, least, _SPARSEST * least)
     return reach

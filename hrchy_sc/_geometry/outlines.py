@@ -65,6 +65,9 @@ class _Raster:
         reaches = np.zeros(seeds.shape, np.float32)
         reaches[tuple(self._at.T)] = reach
         reaches = reaches[tuple(nearest)]
+        if reach.max() > reach.min():
+            # A sparse region reaches all the way to the dense cells beside it.
+            reaches = ndimage.maximum_filter(reaches, 1 + int(reach.max() / pixel))
         depth = ndimage.distance_transform_edt(distance * pixel <= reaches) * pixel
         tissue = depth > reaches * (1 - 0.6 * step / reach.min())
         self._image = seeds[tuple(nearest)] * tissue

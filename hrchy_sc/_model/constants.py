@@ -68,7 +68,7 @@ RARE_TYPE = 0.1
 """Types rarer than this share of the average type count for less, or a speck of one would be a compartment."""
 ENRICHMENT_POWER = 0.75
 """The power of the enrichments that are compared. Lower, a missing type counts for more than a frequent one."""
-SIZE_POWER = 0.25
+SIZE_POWER = 1 / 3
 """The power of its size by which a structure votes, and of their contact by which two are tied."""
 TIE_WEIGHT = 0.4
 """The weight of keeping ties inside groups, against 1 for the enrichment that the groups explain."""

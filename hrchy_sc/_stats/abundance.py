@@ -31,6 +31,6 @@ def compare_shares(share: np.ndarray, variables: pd.DataFrame, pairs: np.ndarray
             smaller = len(compared)
         if smaller > 1:
             test = permutation_test(compared[:, 0], compared[:, 1], compared[:, 2:], paired=pairs is not None)
-            margin = stats.t.isf(0.025, smaller - 1) * test.error
+            margin = stats.t.isf(0.025, test.freedom) * test.error
             table[code - 1] = test.effect, test.effect - margin, test.effect + margin, test.p_value
     return pd.DataFrame(table, index=condition.categories[1:], columns=_COLUMNS)

@@ -1,14 +1,16 @@
 """A studentised permutation test of one term in a linear model.
 
-It is exact where patients are exchangeable, however skewed the values and however unequal the groups. Studentising
-keeps it valid, in large samples, where the groups differ in variance. Covariates are handled after Freedman and
+It is exact where patients are exchangeable, however skewed the values and however unequal the groups. Where a small
+group has the larger variance, studentising alone is not enough, so Welch's test must agree.
+
+Covariates are handled after Freedman and
 Lane: what they leave unexplained is permuted.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 
 # Most tests are settled by few permutations. Only those that may be significant go on to the many.
 _FEW, _MANY = 400, 10_000
@@ -21,6 +23,8 @@ class Test:
 
     effect: float = np.nan
     error: float = np.nan
+    freedom: float = np.nan
+    """The degrees of freedom of the error, after Satterthwaite."""
     p_value: float = np.nan
 
 
@@ -29,8 +33,10 @@ def permutation_test(
 ) -> Test:
     """Test `term` in a model of `values` that also has an intercept and `covariates` (rows × columns).
 
-    If `paired`, each row is a difference within a patient: there is no intercept, and signs are flipped instead.
-    Without `studentise` the coefficients themselves are compared. The permutations are always the same.
+    The term marks a group. If `paired`, each row is a difference within a patient: there is no intercept, and
+    signs are flipped instead.
+    Without `studentise` the coefficients themselves are compared, and `term` may be any number.
+    The permutations are always the same.
     """
     others = covariates if paired else np.column_stack([np.ones(len(values)), covariates])
     basis = _basis(others)
@@ -57,7 +63,19 @@ def permutation_test(
         p_value = _two_sided(effect / error, effects / (errors if studentise else error))
         if p_value > _PROMISING:
             break
-    return Test(float(effect), float(error), p_value)
+    if not studentise:
+        return Test(float(effect), p_value=p_value)
+    left = residual - basis @ (basis.T @ residual)
+    freedom = min(_satterthwaite(np.square(left) * variance_weights, term), len(values) - basis.shape[1])
+    welch = 2 * float(stats.t.sf(abs(effect / error), freedom))
+    return Test(float(effect), float(error), freedom, max(p_value, welch))
+
+
+def _satterthwaite(variances: np.ndarray, term: np.ndarray) -> float:
+    """Return the degrees of freedom of a sum of variances, which come from the groups that the term marks."""
+    _, group, sizes = np.unique(term, return_inverse=True, return_counts=True)
+    by_group = np.bincount(group, variances + 1e-100)
+    return float(by_group.sum() ** 2 / (np.square(by_group) / np.maximum(sizes - 1, 1)).sum())
 
 
 def _two_sided(observed: float, permuted: np.ndarray) -> float:

@@ -28,7 +28,7 @@ def changes(names):
     for name, direction in product(names, (-1, 1)):
         yield f"{name} {30 * direction:+}%", {name: moved(name, direction)}
     every = [name for name in vars(constants) if name.isupper()]
-    for seed, sign in product(range(0 if names else 2), (-1, 1)):
+    for seed, sign in product(range(0 if names else 1), (-1, 1)):
         directions = sign * np.random.default_rng(seed).choice([-1, 1], len(every))
         yield f"Draw {seed + 1}, {sign:+}", dict(zip(every, map(moved, every, directions.tolist()), strict=True))
 

@@ -29,7 +29,9 @@ class Kinship:
 
         padded = profiles.enrichment * average + constants.RARE_TYPE * average.mean()
         features = (padded / (self.votes @ padded)) ** constants.ENRICHMENT_POWER
-        self.features = features - self.votes @ features
+        features = features - self.votes @ features
+        # A type weighs by its spread and not by its variance, so that many mild differences outweigh one stark one.
+        self.features = features / np.sqrt(np.sqrt(self.votes @ features**2) + 1e-9)
         weighted = self.votes[:, None] * self.features
         self._alike = weighted @ weighted.T / max(np.sum(weighted * self.features), 1e-18)
 
