@@ -105,3 +105,13 @@ def test_a_name_starts_with_the_main_type():
     types = np.repeat(["tumour", "B", "other", "tumour", "other"], [650, 90, 260, 7000, 2000])
     table = hs.tl.enrichment(labelled(np.repeat(["a", "b"], [1000, 9000]), ["all"] * 10_000, cell_type=types))
     assert table["suggested_name"].iloc[0] == "tumour + B"
+
+
+def test_a_table_of_patients_is_no_sheet_although_their_names_are_those_of_images():
+    adata = patients(12, patient=[0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3])
+    clinical = pd.DataFrame({"patient": range(8), "months": [3, 8, 1, 5, 2, 7, 4, 6], "died": 1})
+    outcome = {"time_key": "months", "event_key": "died"}
+    expected = hs.tl.survival(adata, clinical=clinical, **outcome)
+    as_text = clinical.astype({"patient": str})
+    for table in (as_text, as_text.set_index("patient"), clinical.assign(image=range(8))):
+        pd.testing.assert_frame_equal(hs.tl.survival(adata, clinical=table, **outcome), expected)

@@ -119,7 +119,7 @@ def test_a_sparse_region_keeps_its_area_and_its_border():
     region = np.array(list("abc"))[(xy[:, 0] // 1000).astype(int)]
     adata = labelled(region, region, xy)
     np.testing.assert_allclose(hs.tl.components(adata).groupby("structure")["area"].sum(), 1e6, rtol=0.12)
-    hs.tl.border_distance(adata, "c")
+    hs.tl.border_distance(adata, "c", level="CN")
     assert np.abs(adata.obs["border_distance"] - (2000 - xy[:, 0])).mean() < 60
 
 

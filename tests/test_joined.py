@@ -73,12 +73,12 @@ def test_a_second_table_is_never_overwritten():
 def test_outlines_do_not_collide_and_a_new_run_replaces_the_old_one():
     hs.batch.run([table("s.csv", 2), table("s_1.csv")], "out", **NUMBERS)
     assert len(list(Path("out").rglob("*.geojson"))) == 3
-    Path("out/notes.txt").touch()
+    Path("out/outlines/s_edited.geojson").touch()
     with pytest.raises(hs.InputError, match="overwrite the input"):
         hs.batch.run("out/s_labels.csv", "out", overwrite=True, **NUMBERS)
     hs.batch.run(table("t.csv"), "out", overwrite=True, **NUMBERS)
     left = {path.name for path in Path("out").rglob("*.*")} - {"report.html", "enrichment.csv", "composition.csv"}
-    assert left == {"notes.txt", "t.h5ad", "t_labels.csv", "t.geojson"}
+    assert left == {"s_edited.geojson", "t.h5ad", "t_labels.csv", "t.geojson"}
 
 
 def test_one_worker_does_the_work_and_a_file_that_kills_it_is_named(tmp_path, monkeypatch):
@@ -98,3 +98,11 @@ def test_one_worker_does_the_work_and_a_file_that_kills_it_is_named(tmp_path, mo
         with pytest.raises(hs.InputError, match=r"a\.csv has died"):
             hs.batch.run("a.csv", "again", **run)
     assert not Path("again").exists()
+
+
+def test_a_patient_in_two_joined_results_is_one_patient(cohort):
+    second = cohort.copy()
+    second.obsm["spatial"] = second.obsm["spatial"] + 1
+    joined = join([cohort, hs.tl.predict(second, cohort, copy=True)])
+    assert hs.get.composition(joined)["sample"].nunique() == 24
+    assert len(hs.tl.stratify(joined, patient_key="sample")) == 12

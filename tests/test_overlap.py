@@ -69,11 +69,16 @@ def test_real_images_in_any_order_and_their_annotations():
         hs.pp.build_graph(adata)
 
 
-@pytest.mark.parametrize("kind", ["transposed", "knn percentile", "delaunay percentile", "ring", "diagonal"])
+@pytest.mark.parametrize(
+    "kind", ["transposed", "knn percentile", "delaunay percentile", "old delaunay", "ring", "diagonal"]
+)
 def test_a_fresh_squidpy_graph_is_used(kind):
     adata = small(n_cells=3000)
     if kind == "ring":
         sq.gr.spatial_neighbors_radius(adata, radius=(15.0, 40.0))
+    elif kind == "old delaunay":
+        sq.gr.spatial_neighbors_delaunay(adata)
+        adata.uns["spatial_neighbors"]["params"]["n_neighbors"] = 6
     elif kind == "delaunay percentile":
         sq.gr.spatial_neighbors_delaunay(adata, percentile=80)
     else:

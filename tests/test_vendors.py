@@ -51,6 +51,9 @@ def test_cosmx_is_joined_by_either_id(keys):
 def test_a_phenotype_column_for_each_marker():
     calls = {"Phenotype-CD8": ["CD8+", "CD8-", "CD8+", None], "Phenotype-PD1": ["PD1+", "Other", "PD1-", None]}
     assert types_of(saved("i.csv", **XY, **calls)) == ["CD8+ PD1+", "negative", "CD8+", ""]
+    plain = {"Phenotype-CD8": ["positive", "negative"] * 2, "Phenotype-PD1": ["+", "+", "-", "-"]}
+    assert types_of(saved("p.csv", **XY, **plain)) == ["CD8+ PD1+", "PD1+", "CD8+", "negative"]
+    assert "cell_type" not in hs.io.read_cells(saved("f.csv", **XY, phenotype_fine=list("abab"))).obs
 
 
 def test_rejected_spots_have_no_type():

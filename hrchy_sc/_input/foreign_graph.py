@@ -53,7 +53,10 @@ def _lost_cells(adata: AnnData, layout: Layout, params: Mapping[str, Any]) -> bo
     if "n_neighbors" in params:
         # Older releases of squidpy stored the transpose.
         both = (sparse.csr_array(graph) for graph in (stored, stored.T))
-        return all(_lacks_neighbors(graph, layout, int(params["n_neighbors"])) for graph in both)
+        lacking = all(_lacks_neighbors(graph, layout, int(params["n_neighbors"])) for graph in both)
+        # They also recorded a number of neighbours for a triangulation, which is symmetric.
+        if not lacking or (stored != stored.T).nnz:
+            return lacking
     # A triangulation has six neighbours for each point, less the hull's. Repeated points stay isolated.
     degree = np.diff(stored.indptr)
     points = np.bincount(layout.codes, degree > 0)

@@ -118,7 +118,9 @@ def is_sample_column(adata: AnnData, key: str) -> bool:
 def grouping_columns(adata: AnnData, but: str | None = None) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the codes of each column that could name several samples."""
     for key, values in adata.obs.items():
-        if key == but or (pd.api.types.is_float_dtype(values) and (values.iloc[:1000].dropna() % 1).any()):
+        if key == but or f"{key}_soft" in adata.obsm:  # the second is a level of a result
+            continue
+        if pd.api.types.is_float_dtype(values) and (values.iloc[:1000].dropna() % 1).any():
             continue
         codes, found = pd.factorize(values, use_na_sentinel=False)
         most = adata.n_obs / 2 if is_sample_column(adata, key) else min(adata.n_obs / 20, _MOST_IMAGES)

@@ -38,10 +38,11 @@ def refuse_overlap(adata: AnnData, layout: Layout) -> None:
     # A column works if it also keeps the present samples apart, and leaves no other's groups on top of each other.
     for key in sorted(found, key=lambda key: (not is_sample_column(adata, key), -columns[key].max())):
         nested = (pd.Series(layout.codes).groupby(columns[key]).nunique() == 1).all()
-        if nested and not key.endswith(ORIGIN) and not overlapping(columns[key], found):
+        usable = adata.obs[key].notna().all() and not str(key).endswith(ORIGIN)
+        if nested and usable and not overlapping(columns[key], found):
             raise _error(key, layout, f"Pass `library_key={key!r}` to keep them apart.")
     parts = [*filter(None, [layout.library_key]), *found]
-    combine = f"`adata.obs['image'] = adata.obs.groupby({parts!r}, observed=True).ngroup()`"
+    combine = f"`adata.obs['image'] = adata.obs.groupby({parts!r}, observed=True, dropna=False).ngroup()`"
     raise _error(found[0], layout, f"Name each image by {listing(parts)}, as in {combine}, and pass that column.")
 
 

@@ -20,7 +20,9 @@ def digest(*arrays: np.ndarray) -> str:
 
 def write_origin(adata: AnnData, key: str, xy: np.ndarray, part: str | None) -> None:
     """Mark the cells with their fit, and with the part that was labelled in one go: by default a name of its own."""
-    name = f"{adata.uns[key].get('fit', '')}:{part or digest(np.sort(xy[:, 0]))}"
+    finest = adata.uns[key]["tree"].columns[0]
+    part = part or digest(xy, adata.obsm[f"{finest}_soft"].iloc[:, 0].to_numpy())
+    name = f"{adata.uns[key].get('fit', '')}:{part}"
     adata.obs[key + ORIGIN] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [name])
 
 

@@ -23,29 +23,38 @@ def patient_column(result: Result, patient_key: str | None, quiet: bool = False)
         if is_called(key, PATIENTS):
             pairs = pd.DataFrame({"sample": samples.codes, "patient": as_labels(obs[key]).codes}).drop_duplicates()
             if pairs["sample"].is_unique and not pairs["patient"].is_unique:
-                logger.info(f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides.")
+                if not quiet:
+                    logger.info(
+                        f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides."
+                    )
                 return key
     if not quiet and not is_called(library_key, PATIENTS):
         logger.info(f"Each {library_key!r} counts as a patient. If patients have several, pass `patient_key=`.")
     return library_key
 
 
-def patients_in(result: Result, key: str) -> pd.Categorical:
-    """Return each cell's patient, from this column."""
-    return result.samples() if key == result.param("library_key") else complete_labels(result.adata, key, "patient_key")
+def patients_in(result: Result, patient_key: str | None, quiet: bool = False) -> tuple[str, pd.Categorical]:
+    """Return the column that names the patients, and each cell's patient.
+
+    A sample's name may mean another sample in each of several joined results. A patient's name means one patient.
+    """
+    key = patient_column(result, patient_key, quiet)
+    if patient_key is None and key == result.param("library_key") and not is_called(key, PATIENTS):
+        return key, result.samples()
+    return key, complete_labels(result.adata, key, "patient_key")
 
 
 def read_patients(result: Result, patient_key: str | None) -> tuple[str, pd.Categorical]:
-    """Return the column that names the patients, and each cell's patient."""
+    """Do the same for a tool that compares the patients' structures."""
     result.require_shared()
-    key = patient_column(result, patient_key)
-    return key, patients_in(result, key)
+    return patients_in(result, patient_key)
 
 
 def clinical_values(
     result: Result,
     keys: Sequence[str],
     patient_key: str,
+    of_cells: pd.Categorical,
     clinical: pd.DataFrame | None,
     units: np.ndarray,
     numbers: Sequence[str] = (),
@@ -56,7 +65,7 @@ def clinical_values(
     Categories of numbers stay categories, unless they are among `numbers` or most units have their own.
     """
     obs, first = result.adata.obs, np.unique(units, return_index=True)[1]
-    patients = pd.Index(list(patients_in(result, patient_key)[first]))
+    patients = pd.Index(list(of_cells[first]))
     table = None if clinical is None else _by_patient(clinical, patient_key, patients)
     columns = {}
     for key in keys:

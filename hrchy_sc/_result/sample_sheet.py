@@ -7,9 +7,10 @@ import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.layout import PATIENTS
-from hrchy_sc._input.names import as_text, is_called
+from hrchy_sc._input.names import as_labels, as_text, is_called
 from hrchy_sc._messages import InputError, listing, logger
 
+from .patients import patient_column
 from .result import Result
 
 
@@ -25,8 +26,10 @@ def with_sample_sheet(
     library_key = result.param("library_key")
     if clinical is None or library_key is None or patient_key == library_key:
         return result, clinical, patient_key
+    if _has_a_row_for_each_patient(result, clinical, patient_key):
+        return result, clinical, patient_key
     samples = result.samples()
-    names = _sample_names(clinical, library_key, samples.categories)
+    names = _sample_names(clinical, library_key, patient_key, samples.categories)
     if names is None:
         return result, clinical, patient_key
     sheet = clinical.set_axis(names)[names.isin(samples.categories)]
@@ -45,17 +48,27 @@ def with_sample_sheet(
     return replace(result, adata=AnnData(obs=obs)), None, patient_key
 
 
-def _sample_names(clinical: pd.DataFrame, library_key: str, samples: pd.Index) -> pd.Index | None:
-    """Return the sample of each row, if the rows are samples. Row numbers never count as names."""
-    if library_key in clinical:
-        candidates = [clinical[library_key]]
-    else:
-        columns = [values for _, values in clinical.items() if not pd.api.types.is_numeric_dtype(values)]
-        is_named = clinical.index.name == library_key or not pd.api.types.is_numeric_dtype(clinical.index)
-        candidates = [clinical.index] * is_named + columns
-    for values in candidates:
+def _has_a_row_for_each_patient(result: Result, clinical: pd.DataFrame, patient_key: str | None) -> bool:
+    """Say whether `obs` names the patients, and the table lists each of them once."""
+    key = patient_column(result, patient_key, quiet=True)
+    if key == result.param("library_key") or key not in result.adata.obs:
+        return False
+    names = pd.Index([as_text(name) for name in clinical.get(key, clinical.index)])
+    are_patients = key in clinical or names.isin(as_labels(result.adata.obs[key]).categories).mean() > 0.5
+    return bool(are_patients and names.is_unique and clinical.index.name != result.param("library_key"))
+
+
+def _sample_names(
+    clinical: pd.DataFrame, library_key: str, patient_key: str | None, samples: pd.Index
+) -> pd.Index | None:
+    """Return the sample of each row, if the rows are samples. Row numbers and patients never count as their names."""
+    if library_key in clinical or clinical.index.name == library_key:
+        names = pd.Index([as_text(value) for value in clinical.get(library_key, clinical.index)])
+        return names if samples.isin(names).any() else None
+    for values in [clinical.index, *(column for _, column in clinical.items())]:
+        of_patients = values.name is not None and (values.name == patient_key or is_called(values.name, PATIENTS))
         names = pd.Index([as_text(value) for value in values])
-        if samples.isin(names).mean() > 0.5:
+        if not of_patients and not pd.api.types.is_numeric_dtype(values) and samples.isin(names).mean() > 0.5:
             return names
     return None
 

@@ -36,15 +36,24 @@ def output_names(sources: Sequence[Source]) -> list[str]:
 def earlier_outputs(out: Path) -> list[Path]:
     """Return the files of single inputs that an earlier run left in this folder. Its table lists them."""
     try:
-        listed = set(pd.read_csv(out / "composition.csv", usecols=["file"], dtype=str, keep_default_na=False)["file"])
+        listed = pd.read_csv(out / "composition.csv", usecols=["file", "sample"], dtype=str, keep_default_na=False)
     except (OSError, ValueError):
         return []
-    names = listed | {name.removeprefix("'") for name in listed}
-    own = {f"{name}{ending}" for name in names for ending in (".h5ad", "_labels.csv")}
-    starts = tuple(f"{name}{joint}" for name in names for joint in ("_", "/", ".geojson"))
-    outlines = out / "outlines"
-    drawn = [path for path in outlines.rglob("*.geojson") if path.relative_to(outlines).as_posix().startswith(starts)]
-    return [path for path in out.iterdir() if path.name in own] + drawn
+    names = set()
+    for file, samples in listed.replace(r"^'(?=\s*[-=+@])", "", regex=True).groupby("file")["sample"]:
+        names |= {f"{file}.h5ad", f"{file}_labels.csv"}
+        for own_folder in (False, True):
+            names |= set(_outline_names(file, samples.unique(), own_folder))
+    present = [*out.iterdir(), *(out / "outlines").rglob("*.geojson")]
+    return [path for path in present if path.relative_to(out).as_posix() in names]
+
+
+def _outline_names(file: str, samples: Sequence[str], own_folder: bool) -> list[str]:
+    if len(samples) == 1:
+        return [f"outlines/{file}.geojson"]
+    safe = pd.Series([re.sub(r"[^\w.-]+", "_", sample)[-80:] for sample in samples])
+    safe = safe.mask(safe.str.casefold().duplicated(keep=False), safe + "_" + (safe.index + 1).astype(str))
+    return [f"outlines/{file}{'/' if own_folder else '_'}{ending}.geojson" for ending in safe]
 
 
 def write_file_outputs(adata: AnnData, source: Source, folder: Path) -> Summary:
@@ -66,11 +75,9 @@ def write_file_outputs(adata: AnnData, source: Source, folder: Path) -> Summary:
     write_csv(named(labels), folder / f"{name}_labels.csv")
 
     samples = layout.rows()
-    safe = pd.Series([re.sub(r"[^\w.-]+", "_", sample)[-80:] for sample in samples])
-    safe = safe.mask(safe.str.casefold().duplicated(keep=False), safe + "_" + (safe.index + 1).astype(str))
-    for ending, part in zip(safe, result.split(list(samples.values())), strict=True):
-        joint = "/" if source.own_folder else "_"
-        path = folder / "outlines" / (f"{name}.geojson" if len(samples) == 1 else f"{name}{joint}{ending}.geojson")
+    outlines = _outline_names(name, list(samples), source.own_folder)
+    for outline, part in zip(outlines, result.split(list(samples.values())), strict=True):
+        path = folder / outline
         path.parent.mkdir(parents=True, exist_ok=True)
         io.write_geojson(part.adata, path)
 

@@ -43,7 +43,7 @@ def _on_cluster(
     from distributed import KilledWorker, as_completed
 
     position = {client.submit(_Task(function, call), pure=False): i for i, call in enumerate(calls)}
-    for future in as_completed(position):
+    for future in as_completed(position, loop=client.loop):
         try:
             yield position[future], future.result()
         except KilledWorker as error:

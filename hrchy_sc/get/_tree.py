@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._result.patients import patient_column, patients_in
+from hrchy_sc._result.patients import patients_in
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._stats.scores import crosstab
@@ -68,4 +68,4 @@ def _patients(result: Result, patient_key: str | None) -> np.ndarray:
     """Return each cell's patient. One tissue is one patient."""
     if patient_key is None and result.param("library_key") is None:
         return np.zeros(result.adata.n_obs, int)
-    return patients_in(result, patient_column(result, patient_key, quiet=True)).codes
+    return patients_in(result, patient_key, quiet=True)[1].codes

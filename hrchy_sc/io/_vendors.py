@@ -11,7 +11,9 @@ from hrchy_sc._messages import InputError, logger
 
 from ._table import Table
 
-_QUPATH_REGIONS = "annotation|tma ?core|root|image$"
+_QUPATH_REGIONS = "annotation|tma ?core|root( object)?|image"
+_NEGATIVE = r".*-|other|negative|neg|no|false"
+_POSITIVE = r"\+|positive|pos|yes|true"
 
 
 def only_cells(table: Table) -> Table:
@@ -20,7 +22,7 @@ def only_cells(table: Table) -> Table:
     if in_tissue := find(table.frame, ["intissue"]):
         other |= table.text(in_tissue).str.lower().isin(["0", "false"])
     if kind := find(table.frame, ["objecttype"]):
-        other |= table.text(kind).str.match(_QUPATH_REGIONS, case=False, na=False)
+        other |= table.text(kind).str.fullmatch(_QUPATH_REGIONS, case=False, na=False)
     if name := find(table.frame, ["name"]):
         other |= table.text(name).isin(["PathAnnotationObject", "TMACoreObject"])
     if other.all():
@@ -38,14 +40,16 @@ def is_qupath(header: Sequence[str]) -> bool:
 def marker_phenotypes(table: Table) -> pd.Series | None:
     """Join inForm's columns of one phenotype for each marker into types such as "CD8+ PD1+", if there are any."""
     names = [name for name in table.frame if re.match(r"phenotype[-_ .]", name, re.IGNORECASE)]
-    calls = [table.text(name) for name in names if not pd.api.types.is_numeric_dtype(table.frame[name])]
-    if not calls:
+    calls = {name: table.text(name) for name in names if not pd.api.types.is_numeric_dtype(table.frame[name])}
+    # A column with more than one positive value holds types, and which of them to use is the user's choice.
+    positives = {name: call.mask(call.str.fullmatch(_NEGATIVE, case=False, na=True)) for name, call in calls.items()}
+    if not calls or any(positive.nunique() > 1 for positive in positives.values()):
         return None
     types = pd.Series("", index=table.frame.index, dtype=object)
-    for call in calls:
-        negative = call.isna() | call.str.endswith("-", na=False) | call.str.lower().isin(["other", "negative"])
-        types += (" " + call.fillna("")).mask(negative, "")
-    return types.str.strip().replace("", "negative").where(pd.concat(calls, axis=1).notna().any(axis=1))
+    for name, positive in positives.items():
+        marker = positive.mask(positive.str.fullmatch(_POSITIVE, case=False, na=False), name[len("phenotype-") :] + "+")
+        types += (" " + marker).fillna("")
+    return types.str.strip().replace("", "negative").where(pd.DataFrame(calls).notna().any(axis=1))
 
 
 def without_rejects(table: Table, types: pd.Series) -> pd.Series:

@@ -88,7 +88,7 @@ def differential_abundance(
     if condition_key in cohort.adata.obs and (clinical is None or condition_key not in clinical):
         of_cells = as_labels(cohort.adata.obs[condition_key])
         units = np.unique(units * (len(of_cells.categories) + 1) + of_cells.codes + 1, return_inverse=True)[1]
-    values = clinical_values(cohort, [condition_key, *covariates], patient_key, clinical, units)
+    values = clinical_values(cohort, [condition_key, *covariates], patient_key, patients, clinical, units)
     kept = complete_rows(values)
     repeated = values.index.isin(values.index[kept][values.index[kept].duplicated()])
     several = listing(values.index[repeated].unique(), 3)

@@ -156,7 +156,8 @@ def _fit_each(
     if plain := [sample for sample, fit in fits.items() if not fit.model.scale.information]:
         logger.warning(f"{len(plain)} samples show no spatial structure and have one at each level: {listing(plain)}.")
     tree, colors, combined = combine(trees, labels, rows)
-    loss = pd.concat([loss_table(fit.history, list(keys)).assign(sample=name) for name, fit in fits.items()])
+    losses = [loss_table(fit.history, list(keys)).assign(sample=name) for name, fit in fits.items()]
+    loss = pd.concat([table for table in losses if len(table)] or losses)
     loss = loss.astype({"term": "category", "sample": "category"}).reset_index(drop=True)
     return (
         tree,

@@ -98,7 +98,9 @@ def survival(
         raise InputError(f"Each column can have one role in a model, and one of {listing(keys)} has two.")
     cohort, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, keys)
     patient_key, patients = read_patients(cohort, patient_key)
-    values = clinical_values(cohort, keys, patient_key, clinical, patients.codes, numbers=[time_key, event_key])
+    values = clinical_values(
+        cohort, keys, patient_key, patients, clinical, patients.codes, numbers=[time_key, event_key]
+    )
     complete = complete_rows(values)
     values = values[complete]
     time, event = _outcome(values[time_key], values[event_key])

@@ -1,4 +1,4 @@
-"""Accuracy on annotated tissues, with the ablations of both presets: `python -m benchmarks.accuracy [ablations]`."""
+"""Accuracy on annotated tissues, and ablations: `python -m benchmarks.accuracy [ablations [paper]]`."""
 
 import sys
 
@@ -40,9 +40,10 @@ def show_means(title, rows):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["ablations"]:
-        for preset, suites in {"default": ["sections", "cohorts"], "paper": ["sections"]}.items():
-            show_means(preset, {name: means(suites, **options) for name, options in ABLATIONS[preset].items()})
+    if sys.argv[1:2] == ["ablations"]:
+        preset = sys.argv[2] if sys.argv[2:] else "default"
+        suites = ["sections", "cohorts"] if preset == "default" else ["sections"]
+        show_means(preset, {name: means(suites, **options) for name, options in ABLATIONS[preset].items()})
     else:
         for suite in ("sections", "bare", "cohorts"):
             show(suite, with_means(measure(suite)))

@@ -35,7 +35,7 @@ def abundance(shares, design):
         column = [trial % shares.shape[1]]
         found = [p[0] < 0.05 for p in p_values(0.9 * first[:, column] + 0.1, second[:, column], "pairs" in design)]
         rows.append([*null, *found])
-    return pd.Series(np.mean(rows, axis=0), ["False discovery", "of the t-test", "Power", "of the t-test "])
+    return pd.Series(np.mean(rows, axis=0), ["False discovery", "t-test", "Power", "Power of the t-test"])
 
 
 def survival(shares, clinical, by_permutation):

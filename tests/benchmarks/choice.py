@@ -1,5 +1,6 @@
-"""Choosing the numbers, by the bare call and by stability: `python -m benchmarks.choice`."""
+"""Choosing the numbers, by the bare call and by stability: `python -m benchmarks.choice [stability]`."""
 
+import sys
 import warnings
 
 import numpy as np
@@ -52,6 +53,8 @@ if __name__ == "__main__":
     show(
         "The bare call, 40 tissues", pd.DataFrame(Parallel(2)(map(delayed(bare), range(500, 540)))).mean().to_frame().T
     )
+    if sys.argv[1:] != ["stability"]:
+        sys.exit()
     visium = real("visium_breast")
     visium.obsm["fractions"] = visium.obs.filter(like="frac_")
     grid = {"n_cn": range(8, 13), "n_tc": range(2, 5), "n_runs": 10, "proportions_key": "fractions", "n_jobs": 2}

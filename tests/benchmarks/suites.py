@@ -8,13 +8,14 @@ from anndata import AnnData
 from helpers import DATA, ari
 from joblib import Parallel, delayed
 from scipy.spatial import KDTree
-from sklearn.metrics import normalized_mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
 import hrchy_sc as hs
 from hrchy_sc._model import constants
+from hrchy_sc._stats.scores import macro_f1
 
 TRUTH = {"CN": "truth_fine", "TC": "truth_coarse"}
-SET_ASIDE = ["melanoma", "mpfc", "visium_breast"]
+SET_ASIDE = ["melanoma", "mpfc"]
 """Tissues that played no part in choosing the model or its constants."""
 
 
@@ -29,10 +30,12 @@ def fitted(cells, **options):
 
 def scores(adata, levels):
     """Score all cells together, whatever their samples."""
-    pooled = adata.copy()
-    pooled.obs["sample"] = "all"
-    table = hs.tl.evaluate(pooled, truth={level: TRUTH[level] for level in levels}).set_index("level")
-    return table.loc[list(levels), ["ami", "macro_f1"]].assign(found=adata.obs[list(levels)].nunique())
+    rows = {}
+    for level in levels:
+        known = adata.obs[adata.obs[TRUTH[level]].notna()]
+        truth, labels = pd.factorize(known[TRUTH[level]])[0], pd.factorize(known[level])[0]
+        rows[level] = adjusted_mutual_info_score(truth, labels), macro_f1(truth, labels), adata.obs[level].nunique()
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["ami", "macro_f1", "found"])
 
 
 def sample_of(cases):

@@ -84,8 +84,10 @@ def train(
     estimate = Estimate.of(cells, start, network)
     steps: list[dict[tuple[int, str], float]] = []
     while len(steps) < settings.steps:
-        minibatch = _draw(cells, neighborhoods, estimate, scale, rng)
-        for _ in range(min(_EPOCH, settings.steps - len(steps))):
+        for step in range(min(_EPOCH, settings.steps - len(steps))):
+            # A small tissue has few cells to hide, so each step hides others.
+            if step == 0 or len(start) < _MINIBATCH:
+                minibatch = _draw(cells, neighborhoods, estimate, scale, rng)
             # The rate falls to zero, so that the noise of the last minibatch leaves no mark.
             optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2 * (1 - len(steps) / settings.steps))
             terms = loss_terms(network, minibatch, scale)
