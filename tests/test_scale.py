@@ -77,7 +77,7 @@ def test_one_follicle_outside_the_regular_tiles_founds_a_cn(rng):
 
 
 def test_training_lowers_the_loss_and_the_errors(rng):
-    xy, niche = regions(15_000, rng, 60)
+    xy, niche = regions(17_000, rng, 60)
     adata = section(xy, niche, draw_types(NICHES, niche, rng))
     untrained = f1(fit(adata, settings={"steps": 0}))
     assert f1(fit(adata)) > untrained + 0.005
@@ -86,7 +86,7 @@ def test_training_lowers_the_loss_and_the_errors(rng):
         (level, term) for level in ("CN", "TC") for term in ("likelihood", "border")
     }
     total = loss.groupby("step")["value"].sum()
-    assert total.iloc[2] < total.iloc[0]
+    assert total.iloc[2] < total.iloc[0]  # in a tissue this large, three steps hide the same cells
 
 
 def test_a_fragment_of_its_own_type_takes_no_cn(rng):

@@ -13,7 +13,7 @@ _HIDDEN = 0.3
 def one_run(tissue: Tissue, options: Options, device: torch.device) -> tuple[np.ndarray, float]:
     """Return cells × levels of labels, and the loss at the end of training.
 
-    The default preset's search has no chance in it, so seeds alone would agree on any numbers. Its runs differ in
+    The default preset has no chance in it, so seeds alone would agree on any numbers. Its runs differ in
     which cells' types they are shown.
     """
     if isinstance(options.settings, DefaultSettings):

@@ -82,7 +82,8 @@ def hierarchy(
     per_sample
         Fit each sample alone, as the paper does. :func:`~hrchy_sc.tl.align` then unifies the labels.
     rng
-        The seed. On a CPU the same seed gives the same labels.
+        The seed of the paper preset; the default preset has no chance in it.
+        On a CPU the same call gives the same labels.
     device
         `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one.
     n_jobs

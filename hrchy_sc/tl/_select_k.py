@@ -49,7 +49,7 @@ def select_k(
     """Rank pairs of numbers by how well repeated fits agree, as the paper does.
 
     For each level the median index over pairs of runs is taken, then the mean over the levels and the samples. Runs
-    of the paper preset differ in their seed. Those of the default preset, which hardly depends on its seed, each
+    of the paper preset differ in their seed. Those of the default preset, which does not depend on its seed, each
     hide another 30% of the cell types.
 
     Parameters

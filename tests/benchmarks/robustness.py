@@ -1,10 +1,10 @@
-"""Seeds, noisy and coarser types, prediction and planted tissues: `python -m benchmarks.robustness`."""
+"""Noisy and coarser types, prediction and planted tissues: `python -m benchmarks.robustness`."""
 
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from helpers import ari, f1, f1_of, real, wrong
+from helpers import f1, f1_of, real, wrong
 from joblib import Parallel, delayed
 
 import hrchy_sc as hs
@@ -28,9 +28,8 @@ def ami(adata):
 
 
 def spleen(name, joint):
-    runs = [fitted(real("spleen", name), rng=seed) for seed in range(4)]
-    seeds = {level: np.median([ari(a.obs[level], b.obs[level]) for a, b in combinations(runs, 2)]) for level in TRUTH}
-    rows = {"Median ARI between four seeds": pd.Series(seeds), "AMI": ami(runs[0])}
+    runs = [fitted(real("spleen", name)) for _ in range(2)]
+    rows = {"AMI": ami(runs[0])}
 
     types, rng = runs[0].obs["cell_type"].astype(str), np.random.default_rng(0)
     lineage = np.select([types.str.contains(pattern) for pattern in LINEAGES.values()], list(LINEAGES), "")

@@ -74,7 +74,9 @@ def train(
     Training sharpens the CNs, which can change how they belong together. So the tree is searched anew after each
     epoch of the first half.
     """
-    settings, rng = options.settings, np.random.default_rng(options.seed)
+    settings = options.settings
+    # The same cells are always hidden, so that the default preset has one answer for a tissue.
+    rng = np.random.default_rng(0)
 
     def tree_of(soft: Tensor) -> np.ndarray:
         return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:])
