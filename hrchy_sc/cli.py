@@ -26,11 +26,13 @@ def _option(help: str, *names: str, **more: Any) -> Any:
 
 
 Files = Annotated[
-    list[Path], typer.Argument(help="h5ad files, zarr stores, or CSV, TSV, Parquet or Excel tables of cells.")
+    list[Path], typer.Argument(help="h5ad files, zarr stores, folders of Space Ranger or Xenium, or tables of cells.")
 ]
 Out = Annotated[Path, _option("The folder for the results.")]
 CellTypeKey = Annotated[str | None, _option("The column with the cell types.")]
 ProportionsKey = Annotated[str | None, _option("For spots in h5ad or zarr: the fractions in obsm.")]
+UseRep = Annotated[str | None, _option("Fit on expression: X, or an embedding in obsm.")]
+Layer = Annotated[str | None, _option("The layer with the expression, in place of X.")]
 LibraryKey = Annotated[str | None, _option("The column that names the samples in a file.")]
 BatchKey = Annotated[str | None, _option("The column of patients or slides in a file. By default the samples.")]
 OneTissue = Annotated[bool, _option("Treat each file as one tissue, whatever its columns suggest.", "--one-tissue")]
@@ -39,6 +41,7 @@ TableKey = Annotated[str | None, _option("For a SpatialData store: the table.")]
 CoordinateKeys = Annotated[str | None, _option("The coordinate columns of a table or of obs, as in 'x,y'.")]
 CellTypes = Annotated[Path | None, _option("For tables: a second table with the cell types.")]
 Proportions = Annotated[Path | None, _option("For tables: a second table with the spots' fractions.")]
+Counts = Annotated[Path | None, _option("For tables: a count matrix, as 10x h5, 10x folder or table.")]
 IdKey = Annotated[str | None, _option("For tables: the column of cell IDs by which the second table is joined.")]
 Decimal = Annotated[str | None, _option("For tables: the decimal mark, if it is in doubt.")]
 Encoding = Annotated[str | None, _option("For tables: the text's encoding, if not UTF-8.")]
@@ -76,6 +79,8 @@ def run(
     rng: Annotated[int, typer.Option("--rng", "--seed", help="The seed.")] = 0,
     cell_type_key: CellTypeKey = None,
     proportions_key: ProportionsKey = None,
+    use_rep: UseRep = None,
+    layer: Layer = None,
     library_key: LibraryKey = None,
     one_tissue: OneTissue = False,
     batch_key: BatchKey = None,
@@ -84,6 +89,7 @@ def run(
     coordinate_keys: CoordinateKeys = None,
     cell_types: CellTypes = None,
     proportions: Proportions = None,
+    counts: Counts = None,
     id_key: IdKey = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -104,6 +110,8 @@ def predict(
     out: Out,
     cell_type_key: CellTypeKey = None,
     proportions_key: ProportionsKey = None,
+    use_rep: UseRep = None,
+    layer: Layer = None,
     library_key: LibraryKey = None,
     one_tissue: OneTissue = False,
     batch_key: BatchKey = None,
@@ -112,6 +120,7 @@ def predict(
     coordinate_keys: CoordinateKeys = None,
     cell_types: CellTypes = None,
     proportions: Proportions = None,
+    counts: Counts = None,
     id_key: IdKey = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -140,7 +149,15 @@ def _call(function: str, given: dict[str, Any]) -> None:
             ):
                 raise hs.InputError("--levels must look like 'CN=14,zone=5,TC=2'.")
             options["levels"] = {pair[1]: int(pair[2]) for pair in pairs if pair}
-        reading = options.keys() & {"coordinate_keys", "cell_types", "proportions", "id_key", "decimal", "encoding"}
+        reading = options.keys() & {
+            "coordinate_keys",
+            "cell_types",
+            "proportions",
+            "counts",
+            "id_key",
+            "decimal",
+            "encoding",
+        }
         options["read_options"] = {name: options.pop(name) for name in reading}
         options["show_progress_bar"] = not options.pop("quiet")
         getattr(hs.batch, function)(**options)
@@ -154,7 +171,7 @@ def _plain_messages() -> Iterator[None]:
     def say(kind: str, message: object) -> None:
         text = str(message).replace("`library_key=False`", "--one-tissue")
         text = re.sub(
-            r"`(\w+_keys?|n_cn|n_tc|n_neighs|max_distance|smoothing|device|decimal|encoding|overwrite)(?:=([^`]*))?`",
+            r"`(\w+_keys?|use_rep|layer|n_cn|n_tc|n_neighs|max_distance|smoothing|device|decimal|encoding|overwrite)(?:=([^`]*))?`",
             lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".strip(),
             text,
         )

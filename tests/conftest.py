@@ -35,7 +35,7 @@ def fitted(_fitted):
 
 @pytest.fixture(scope="session")
 def _cohort():
-    adata = small(n_cells=600, n_samples=12, variation=0.3)
+    adata = small(n_cells=600, n_samples=12, variation=0.3, n_genes=20)
     code, rng = adata.obs["sample"].cat.codes.to_numpy(), np.random.default_rng(0)
     adata.obs["arm"] = np.where(code < 6, "control", "treated")
     adata.obs["months"] = rng.integers(1, 60, 12)[code]

@@ -62,6 +62,8 @@ class CellTypes:
 
     def in_order(self, names: Sequence[str]) -> sparse.csr_array:
         """Return a column for each of these names. Other types are left out."""
+        if list(names) == self.names:
+            return self.matrix
         position = pd.Index(names).get_indexer(self.names)
         (found,) = np.nonzero(position >= 0)
         ones = np.ones(len(found), np.float32)
@@ -76,7 +78,7 @@ def read_labels(adata: AnnData, key: str | None) -> pd.Categorical:
         tables = [name for name, value in adata.obsm.items() if np.ndim(value) == 2 and name != "spatial"]
         raise InputError(
             f"There is no column {key!r} in `obs`. Pass `cell_type_key=` (likely columns: {listing(likely)}), "
-            f"or `proportions_key=` for spots (in `obsm`: {listing(tables)})."
+            f"`proportions_key=` for spots (in `obsm`: {listing(tables)}), or `use_rep='X'` to fit on expression."
         )
     values = adata.obs[key]
     distinct = values.nunique()

@@ -1,29 +1,35 @@
 """Everything that a fit or a prediction reads from an AnnData."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._messages import InputError, listing, warn
+from hrchy_sc._messages import InputError, listing, logger, warn
+from hrchy_sc._model import constants
 from hrchy_sc._model.data.tissue import Tissue, membership
+from hrchy_sc._model.expression.components import Components, Excerpt
+from hrchy_sc._model.expression.programs import Moments, Programs, Scores
 
 from .cell_types import CellTypes
 from .container import Data, table_of
+from .expression import Expression
 from .graph import Graph, Recipe
-from .layout import BatchKey, LibraryKey
+from .keys import Keys
 from .limits import check_sample
 from .names import complete_labels
+from .vocabulary import Vocabulary, side_by_side
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Validated types and a graph that fits them."""
+    """Validated types, expression or both, and a graph that fits them."""
 
-    types: CellTypes
+    types: CellTypes | None
+    expression: Expression | None
     graph: Graph
     batch: np.ndarray
     """Each cell's batch, numbered by first appearance."""
@@ -31,70 +37,90 @@ class Inputs:
     """Where they came from."""
 
     @classmethod
-    def read(
-        cls,
-        data: Data,
-        table_key: str | None,
-        cell_type_key: str | None,
-        proportions_key: str | None,
-        spatial_key: str | None,
-        library_key: LibraryKey,
-        batch_key: BatchKey,
-        recipe: Recipe | None = None,
-        rebuild: bool = False,
-    ) -> Self:
+    def read(cls, data: Data, keys: Keys, recipe: Recipe | None = None, rebuild: bool = False) -> Self:
         """Read the inputs. `recipe` is for the case that there is no graph, or that one is to be built anyway."""
-        adata = table_of(data, table_key)
+        adata = table_of(data, keys.table_key)
         if not adata.n_obs:
             raise InputError("The AnnData has no cells.")
-        types = CellTypes.read(adata, cell_type_key, proportions_key)
+        keys = keys.completed()
+        types = CellTypes.read(adata, keys.cell_type_key, keys.proportions_key) if keys.names_types else None
+        expression = None if keys.use_rep is None else Expression.read(adata, keys.use_rep, keys.layer)
         if rebuild and recipe:
-            graph = Graph.build(data, adata, spatial_key or "spatial", library_key, recipe)
+            graph = Graph.build(data, adata, keys.spatial_key or "spatial", keys.library_key, recipe)
         else:
-            graph = Graph.obtain(data, adata, spatial_key, library_key, recipe)
-        params = _where_from(graph, cell_type_key, proportions_key)
-        batch = graph.layout.codes
-        if batch_key is not None:
-            params["batch_key"] = batch_key
-        if batch_key is not None and batch_key is not False:
-            batch = _batches(adata, batch_key, types)
+            graph = Graph.obtain(data, adata, keys.spatial_key, keys.library_key, recipe)
+        batch = _batches(adata, keys.batch_key, types) if keys.batch_key else graph.layout.codes
+
         largest = max(np.bincount(graph.layout.codes).max(), np.bincount(batch).max())
-        check_sample(int(largest), len(types.names), 20)
-        types.note_missing()
-        return cls(types, graph, batch, params)
+        columns = (len(types.names) if types else 0) + (2 * constants.MOST_PROGRAMS if expression else 0)
+        check_sample(int(largest), columns, 20)
+        if expression:
+            expression.note()
+        elif types:
+            types.note_missing()
+        return cls(types, expression, graph, batch, _where_from(graph, keys))
 
     @classmethod
-    def like(
-        cls,
-        fitted: Mapping[str, Any],
-        data: Data,
-        table_key: str | None,
-        cell_type_key: str | None,
-        proportions_key: str | None,
-        spatial_key: str | None,
-        library_key: LibraryKey,
-        batch_key: BatchKey,
-    ) -> Self:
+    def like(cls, fitted: Mapping[str, Any], data: Data, keys: Keys) -> Self:
         """Read the inputs from where the parameters of a fit say, unless they are named."""
-        adata = table_of(data, table_key)
-        if cell_type_key is None and proportions_key is None:
-            cell_type_key, proportions_key = fitted.get("cell_type_key"), fitted.get("proportions_key")
-        if library_key is None and fitted.get("library_key") in adata.obs:
-            library_key = fitted["library_key"]
-        if batch_key is None and (fitted.get("batch_key") in adata.obs or not fitted.get("batch_key", True)):
-            batch_key = fitted["batch_key"] or False
-        if spatial_key is None and fitted["spatial_key"] in adata.obsm:
-            spatial_key = fitted["spatial_key"]
+        if keys.names_expression and "use_rep" not in fitted:
+            raise InputError("The reference was fitted on cell types, so it cannot read `use_rep` or `layer`.")
+        if keys.names_types and not {"cell_type_key", "proportions_key"} & {*fitted}:
+            raise InputError("The reference was fitted on expression alone, so it cannot read cell types.")
         recipe = Recipe(int(fitted["n_neighs"]), fitted.get("max_distance")) if "n_neighs" in fitted else None
-        return cls.read(data, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key, recipe)
+        return cls.read(data, keys.like(fitted, table_of(data, keys.table_key)), recipe)
 
-    def tissue(self, names: Sequence[str] | None = None) -> Tissue:
-        """Return what the model sees, with the types in their own order or in that of `names`."""
-        types = self.types.matrix if names is None else self.types.in_order(names)
-        return Tissue(self.graph.adjacency, types, self.graph.layout.xy, self.graph.layout.codes, self.batch)
+    @property
+    def type_names(self) -> list[str]:
+        """Return the cell types, if there are any."""
+        return self.types.names if self.types else []
 
-    def unseen(self, names: Sequence[str]) -> np.ndarray:
-        """Report the types that are not among these names, and return each cell's share of them."""
+    def excerpt(self) -> Excerpt | None:
+        """Return some cells' expression, if there is any."""
+        batch = self._corrected_batch
+        return self.expression and self.expression.excerpt(np.zeros_like(self.batch) if batch is None else batch)
+
+    def scores(self, components: Components) -> Scores:
+        """Project the expression."""
+        if self.expression is None:
+            raise InputError("The model reads expression. Pass `use_rep=`.")
+        return self.expression.scores(components)
+
+    def moments(self, scores: Scores) -> Moments:
+        """Return the sums from which the programs are learned."""
+        return Moments.of(scores, self.graph.adjacency, self._corrected_batch)
+
+    def learn(self) -> tuple[Vocabulary, Tissue]:
+        """Return the vocabulary of these cells alone, and the cells in it."""
+        excerpt = self.excerpt()
+        if excerpt is None:
+            vocabulary = Vocabulary(self.type_names)
+            return vocabulary, self.tissue(vocabulary)
+        components = Components.learn(excerpt)
+        scores = self.scores(components)
+        vocabulary = Vocabulary(self.type_names, Programs.learn(components, self.moments(scores)))
+        return vocabulary, self.tissue(vocabulary, scores)
+
+    def tissue(self, vocabulary: Vocabulary, scores: Scores | None = None) -> Tissue:
+        """Return what the model sees. `scores` spares projecting the expression again."""
+        columns = self.types and self.types.in_order(vocabulary.cell_types)
+        if vocabulary.programs:
+            scores = scores or self.scores(vocabulary.programs.components)
+            if not scores.known.all():
+                logger.info(f"{(~scores.known).sum():,} cells have no values. They are labelled from their neighbours.")
+            fractions = vocabulary.programs.fractions(scores, self._corrected_batch)
+            columns = side_by_side(fractions, scores.known, columns)
+        return Tissue(self.graph.adjacency, columns, self.graph.layout.xy, self.graph.layout.codes, self.batch)
+
+    @property
+    def _corrected_batch(self) -> np.ndarray | None:
+        return None if self.params.get("batch_key") is False else self.batch
+
+    def unseen(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Report the types that are not in the vocabulary, and return their share of each cell's row."""
+        if self.types is None:
+            return np.zeros(len(self.batch))
+        names = vocabulary.cell_types
         new = [name for name in self.types.shown if name not in set(names)]
         if len(new) == len(self.types.names):
             raise InputError(
@@ -107,25 +133,27 @@ class Inputs:
                 f"The reference has never seen {listing(new)}, which make up {share.mean():.1%} of the cells. They are "
                 "labelled from their neighbours, and raise the novelty score."
             )
-        return share
+        return share / (1 + vocabulary.programs.count) if vocabulary.programs else share
 
 
-def _where_from(graph: Graph, cell_type_key: str | None, proportions_key: str | None) -> dict[str, Any]:
+def _where_from(graph: Graph, keys: Keys) -> dict[str, Any]:
     """Return the record of where a result's inputs are."""
-    params = {
-        "cell_type_key": None if proportions_key else cell_type_key,
-        "proportions_key": proportions_key,
+    params = asdict(keys) | {
+        "cell_type_key": None if keys.proportions_key else keys.cell_type_key,
         "spatial_key": graph.layout.spatial_key,
         "library_key": graph.layout.library_key,
+        "table_key": None,
         "n_neighs": graph.recipe and graph.recipe.n_neighs,
         "max_distance": graph.recipe and graph.recipe.max_distance,
     }
     return {name: value for name, value in params.items() if value is not None}
 
 
-def _batches(adata: AnnData, batch_key: str, types: CellTypes) -> np.ndarray:
+def _batches(adata: AnnData, batch_key: str, types: CellTypes | None) -> np.ndarray:
     """Read the batches. A column that says what cells are would explain all structure away, so it is refused."""
     codes = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)[0].astype(np.int32)
+    if types is None:
+        return codes
     types_in_batch = np.diff((membership(codes) @ types.matrix).indptr)
     if len(types.names) > 1 and (types_in_batch[codes] < 2).mean() > 0.5:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 from hrchy_sc._messages import InputError, listing, logger, warn
 from hrchy_sc._model.settings import PRESETS, Options, Settings
 
-from .layout import BatchKey
+from .keys import Keys
 from .limits import MAX_LEVELS, MAX_SMOOTHING, MAX_STRUCTURES
 from .names import check_key
 from .options import Rng, one_of, positive, seed_of, whole_number
@@ -47,12 +47,17 @@ class Request:
         checked = _settings(preset, settings or {})
         return cls(check_levels(n_cn, n_tc, levels), preset, checked, factor, seed_of(rng))
 
-    def options(self, batch_key: BatchKey) -> Options:
+    def options(self, keys: Keys) -> Options:
         """Return what the model is told. The published model has no batches."""
-        adapts = batch_key is not False and self.preset == "default"
-        if batch_key and not adapts:
+        adapts = keys.batch_key is not False and self.preset == "default"
+        if keys.batch_key and not adapts:
             raise InputError("The paper preset has no batches. Leave `batch_key` out, or use the default preset.")
-        return Options(tuple(self.levels.values()), self.settings, self.smoothing, adapts, self.seed)
+        if keys.names_expression and self.preset == "paper":
+            raise InputError("The paper preset reads cell types or fractions. For `use_rep`, use the default preset.")
+        if keys.names_expression and not keys.names_types:
+            adapts = False  # each batch's shift is taken out of the programs themselves
+        counts = tuple(self.levels.values())
+        return Options(counts, self.settings, self.smoothing, adapts, self.seed, keys.names_expression)
 
     def check_room(self, cells: int) -> None:
         """Refuse more structures than cells."""
@@ -73,7 +78,7 @@ class Request:
     def report(self, model: "Model", found: list[int]) -> None:
         """Say where the numbers found differ from those given, and which were chosen."""
         if not model.scale.information:
-            warn("The cell types show no spatial structure, so all cells are in one structure at each level.")
+            warn("The cells show no spatial structure, so all cells are in one structure at each level.")
             return
         pairs = list(zip(self.levels.items(), found, strict=True))
         if chosen := [f"{n} at level {name}" for (name, count), n in pairs if count is None]:

@@ -14,6 +14,26 @@ TILE = 512
 UNUSUAL_TILES = 20
 """Tiles that join the training set because nothing in it is like them."""
 
+# Expression
+
+EXCERPT_CELLS = 20_000
+"""The cells from which the principal components are learned."""
+MOST_GENES = 2000
+KNEE = 10.0
+"""Values beyond this many times their gene's root mean square count by their logarithm."""
+COMPONENTS = 50
+MOST_PROGRAMS = 15
+BEYOND_CHANCE = 1.5
+"""Structure needs this many times the highest autocorrelation that chance gives. Further programs need half of that."""
+TECHNICAL_SHIFT = 2.0
+"""A batch's mean is removed from a program, up to this many times its usual size in the factors without structure."""
+CELL_EVIDENCE = 0.5
+"""The nats that a cell's expression counts for at most, about as a cell type does. Its errors are not independent."""
+OWN_EXPRESSION = 0.2
+"""The share of that which counts for the cell's own label. With all of it, the CNs would become the cell types."""
+EXPRESSION_SMOOTHING = 0.5
+"""The least smoothing. Transcripts spill over, so the nearest cells predict each other even without structure."""
+
 # The scale
 
 SIGNIFICANT = 3.0

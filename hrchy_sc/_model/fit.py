@@ -78,12 +78,13 @@ class _Fitter:
         self.adaptation: Adaptation = "where needed" if options.adapts else "never"
         if not options.adapts:
             self.training = _in_one_batch(training)
-        self.cells = self._cells_of(self.training)
+        self.cells = self._cells_of(self.training, noise_level(tissue.types))
         whole = Neighborhoods.of(tissue, device)
         self.sheet_types = sheet_types(tissue.types, whole.near.matrix, whole.wide.matrix)
         self.neighborhoods = whole.with_sheets(tissue, self.sheet_types)
         section = float(np.median(training.sample_size))
-        self.scale = Scale.measure(self.cells, self.neighborhoods, section, options.smoothing)
+        self.scale = Scale.measure(self.cells, self.neighborhoods, section, options)
+        self.cells.noise = self.scale.noise
 
     def single_structure(self) -> Fit:
         average = self.cells.average
@@ -93,7 +94,9 @@ class _Fitter:
 
     def default(self) -> Fit:
         start = self._search()
-        cells = self.cells if self.adaptation == "always" else self._cells_of(_in_one_batch(self.training))
+        cells = self.cells
+        if self.adaptation != "always":
+            cells = self._cells_of(_in_one_batch(self.training), self.scale.noise)
         network, profiles, history = mean_field_training.train(
             cells, self.neighborhoods, start, self.scale, self.options, self.advance
         )
@@ -115,9 +118,8 @@ class _Fitter:
         misfits = model.misfit(tissue, np.zeros(len(tissue)), soft, self.neighborhoods)
         return replace(model, usual_misfit=usual_misfit(misfits, self.training, self.neighborhoods))
 
-    def _cells_of(self, training: TrainingSet) -> Composition:
-        types = training.tissue.types
-        return Composition(types, training.weight, training.tissue.batch, noise_level(types), self.device)
+    def _cells_of(self, training: TrainingSet, noise: float) -> Composition:
+        return Composition(training.tissue.types, training.weight, training.tissue.batch, noise, self.device)
 
     def _search(self) -> torch.Tensor:
         """Return cells × CNs, and settle whether the batches need their own versions of them."""

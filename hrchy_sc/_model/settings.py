@@ -49,3 +49,5 @@ class Options:
     adapts: bool
     """Whether each batch has its own version of the structures."""
     seed: int
+    continuous: bool = False
+    """Whether the columns include expression programs."""

@@ -14,7 +14,7 @@ from .result import Result
 def smallest_instance(result: Result, min_cells: int | None = None) -> int:
     """Return the cells that an instance needs. A clump the size of one neighbourhood can arise by chance."""
     if min_cells is None:
-        return 3 if result.param("proportions_key") else 25
+        return 3 if result.of_spots else 25
     return whole_number(min_cells, "min_cells")
 
 

@@ -44,6 +44,13 @@ def patients_in(result: Result, patient_key: str | None, quiet: bool = False) ->
     return key, complete_labels(result.adata, key, "patient_key")
 
 
+def patient_codes(result: Result, patient_key: str | None) -> np.ndarray:
+    """Return the number of each cell's patient. One tissue is one patient."""
+    if patient_key is None and result.param("library_key") is None:
+        return np.zeros(result.adata.n_obs, int)
+    return patients_in(result, patient_key, quiet=True)[1].codes
+
+
 def read_patients(result: Result, patient_key: str | None) -> tuple[str, pd.Categorical]:
     """Do the same for a tool that compares the patients' structures."""
     result.require_shared()

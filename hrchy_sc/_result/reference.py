@@ -15,7 +15,7 @@ from hrchy_sc._messages import InputError, logger
 
 from .origin import write_origin
 from .result import record_of
-from .saved_model import unpack
+from .saved_model import unpack, unpack_vocabulary
 from .tree import labels_from
 from .write import level_keys, write_derived, write_result
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _INPUT_PARAMS = {
     "cell_type_key",
     "proportions_key",
+    "use_rep",
+    "layer",
     "spatial_key",
     "library_key",
     "batch_key",
@@ -58,9 +60,10 @@ class Reference:
         from hrchy_sc._model import driver
         from hrchy_sc._model.data.blocks import Blocks
 
-        names, model = list(self.record["cell_types"]), unpack(self.record)
-        unseen = inputs.unseen(names)
-        blocks = Blocks(inputs.tissue(names))
+        vocabulary = unpack_vocabulary(self.record)
+        model = unpack(self.record)
+        unseen = inputs.unseen(vocabulary)
+        blocks = Blocks(inputs.tissue(vocabulary))
         soft = driver.label(blocks, model, device)
         return soft, driver.novelty(blocks, model, unseen, soft, device)
 

@@ -11,6 +11,7 @@ from anndata import AnnData
 from hrchy_sc._input.cell_types import CellTypes
 from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._input.graph import Graph
+from hrchy_sc._input.keys import CELL_TYPE
 from hrchy_sc._input.layout import ORIGIN, Layout, read_samples
 from hrchy_sc._input.names import as_column, as_text, complete_labels
 from hrchy_sc._input.options import one_of
@@ -18,7 +19,7 @@ from hrchy_sc._messages import InputError, listing
 
 from .origin import joined_parts, samples_apart
 
-FORMAT = 2
+FORMAT = 3
 KEY = "hierarchy"
 
 
@@ -116,6 +117,20 @@ class Result:
             )
         return pd.Series(coarse.categories[code], index=labels.categories, dtype=object)
 
+    def ancestors(self) -> pd.DataFrame:
+        """Return a row for each finest structure that has cells, with its structure at each level."""
+        names = pd.Series(self.labels(self.levels[0]).categories)
+        columns = {}
+        for level in self.levels:
+            columns[level] = names
+            names = names.map(self.parents(level))
+        return pd.DataFrame(columns)
+
+    @property
+    def of_spots(self) -> bool:
+        """Say whether a row holds several cells: it has fractions, or comes from Visium."""
+        return bool(self.param("proportions_key")) or "in_tissue" in self.adata.obs
+
     def level_of(self, structure: str, level: str | None) -> str:
         """Return the level that has this structure."""
         held = {key: self.labels(key).categories for key in ([level] if level else self.levels)}
@@ -152,9 +167,20 @@ class Result:
         apart = AnnData(obs=obs, obsm={"spatial": self.layout().xy})
         return Graph.obtain(apart, apart, "spatial", "sample")
 
+    @property
+    def types_key(self) -> str | None:
+        """Return the slot of the fit's cell types or fractions. After a fit on expression, the usual column serves."""
+        usual = CELL_TYPE if CELL_TYPE in self.adata.obs else None
+        return self.param("proportions_key") or self.param("cell_type_key") or usual
+
     def cell_types(self) -> CellTypes:
-        """Return the types that the fit used."""
-        return CellTypes.read(self.adata, self.param("cell_type_key"), self.param("proportions_key"))
+        """Return those types."""
+        if self.types_key is None:
+            raise InputError(
+                f"This needs cell types, and the fit had none. Put them in `obs[{CELL_TYPE!r}]`, or describe the "
+                "structures by their genes with `hs.tl.markers`."
+            )
+        return CellTypes.read(self.adata, self.types_key, self.param("proportions_key"))
 
     def split(self, parts: Sequence[np.ndarray]) -> Iterator[Self]:
         """Yield the labels, the coordinates and the colours of each part's rows, without touching anything larger."""
@@ -162,6 +188,8 @@ class Result:
         obs = pd.DataFrame({level: self.labels(level) for level in self.levels})
         if library_key := self.record["params"].get("library_key"):
             obs[library_key] = self.samples()
+        if "in_tissue" in self.adata.obs:
+            obs["in_tissue"] = 1
         for rows in parts:
             slots = {"obsm": {self.param("spatial_key"): xy[rows]}, "uns": {self.key: self.record, **colors}}
             yield type(self)(AnnData(obs=obs.iloc[rows].set_axis(rows.astype(str)), **slots), self.key, self.record)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hrchy_sc._input.vocabulary import Vocabulary
+from hrchy_sc._model.expression.components import Components
+from hrchy_sc._model.expression.programs import Programs
 from hrchy_sc._model.settings import PRESETS
 
 if TYPE_CHECKING:
@@ -37,6 +40,23 @@ def unpack(record: Mapping[str, Any]) -> "Labeller":
         return Format1Model(settings, scale, **stored)
     profiles = Profiles(**stored.pop("profiles"))
     return Model(PRESETS[record["params"]["preset"]](**settings), Scale(**scale), profiles=profiles, **stored)
+
+
+def pack_vocabulary(vocabulary: Vocabulary) -> dict[str, Any]:
+    """Return the entries of a record that say how cells are read."""
+    entries: dict[str, Any] = {"cell_types": np.array(vocabulary.cell_types, dtype=object)}
+    if vocabulary.programs:
+        entries["programs"] = asdict(vocabulary.programs)
+    return entries
+
+
+def unpack_vocabulary(record: Mapping[str, Any]) -> Vocabulary:
+    """Undo `pack_vocabulary`."""
+    if "programs" not in record:
+        return Vocabulary(list(record["cell_types"]))
+    stored = plain(record["programs"])
+    components = Components(**stored.pop("components"))
+    return Vocabulary(list(record["cell_types"]), Programs(components, **stored))
 
 
 def loss_table(history: Mapping[tuple[int, str], np.ndarray], levels: Sequence[str]) -> pd.DataFrame:

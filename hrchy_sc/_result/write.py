@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.container import require_writable, target
 from hrchy_sc._input.layout import ORIGIN
 from hrchy_sc._input.names import check_key
+from hrchy_sc._input.vocabulary import Vocabulary
 from hrchy_sc._messages import InputError, warn
 from hrchy_sc._version import __version__
 
 from .colors import nested_colors
 from .origin import digest
 from .result import FORMAT, KEY, Result, records, stored_colors
-from .saved_model import loss_table, pack
+from .saved_model import loss_table, pack, pack_vocabulary
 from .tree import Labels
 
 if TYPE_CHECKING:
@@ -31,14 +31,14 @@ def level_keys(levels: Sequence[str], key_added: str) -> dict[str, str]:
 
 
 def new_record(
-    tree: pd.DataFrame, levels: Sequence[str], params: Mapping[str, Any], cell_types: Sequence[str], fit: "Fit | None"
+    tree: pd.DataFrame, levels: Sequence[str], params: Mapping[str, Any], vocabulary: Vocabulary, fit: "Fit | None"
 ) -> dict[str, Any]:
     """Return what `uns` holds about a result."""
     record = {
         "format": FORMAT,
         "version": __version__,
         "params": {"levels": list(levels), **params},
-        "cell_types": np.array(cell_types, dtype=object),
+        **pack_vocabulary(vocabulary),
         "tree": tree,
     }
     if fit:

@@ -14,7 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hrchy_sc import get, io, tl
+from hrchy_sc._result.markers import expression_of, gene_sums
+from hrchy_sc._result.patients import patient_codes
 from hrchy_sc._result.result import KEY, Result
+from hrchy_sc._stats.markers import Sums
 
 from ._sources import Source
 
@@ -23,14 +26,16 @@ from ._sources import Source
 class Summary:
     """What a worker sends back about its file."""
 
-    enrichment: pd.DataFrame
     composition: pd.DataFrame
+    enrichment: pd.DataFrame | None
+    gene_sums: Sums | None
+    """Of the model's genes, in the structures of its tree."""
 
 
 def output_names(sources: Sequence[Source]) -> list[str]:
     """Return what a run puts in its folder."""
     own = [f"{source.name}{ending}" for source in sources for ending in (".h5ad", "_labels.csv")]
-    return ["report.html", "enrichment.csv", "composition.csv", "outlines", *own]
+    return ["report.html", "enrichment.csv", "markers.csv", "composition.csv", "outlines", *own]
 
 
 def earlier_outputs(out: Path) -> list[Path]:
@@ -39,7 +44,7 @@ def earlier_outputs(out: Path) -> list[Path]:
         listed = pd.read_csv(out / "composition.csv", usecols=["file", "sample"], dtype=str, keep_default_na=False)
     except (OSError, ValueError):
         return []
-    names = set()
+    names = {"enrichment.csv", "markers.csv"}
     for file, samples in listed.replace(r"^'(?=\s*[-=+@])", "", regex=True).groupby("file")["sample"]:
         names |= {f"{file}.h5ad", f"{file}_labels.csv"}
         for own_folder in (False, True):
@@ -85,7 +90,17 @@ def write_file_outputs(adata: AnnData, source: Source, folder: Path) -> Summary:
         tables = {(name, level): named(tool(adata, level=level, **options)) for level in reversed(levels)}
         return pd.concat(tables, names=["file", "level"]).reset_index(["file", "level"])
 
-    return Summary(stacked(tl.enrichment, per_sample=True, copy=True), stacked(get.composition))
+    enrichment = stacked(tl.enrichment, per_sample=True, copy=True) if result.types_key else None
+    return Summary(stacked(get.composition), enrichment, _gene_sums(result))
+
+
+def _gene_sums(result: Result) -> Sums | None:
+    if result.param("use_rep") != "X":
+        return None
+    finest = result.levels[0]
+    labels = result.labels(finest).set_categories(result.record["tree"][finest].cat.categories)
+    genes = pd.Index(result.record["programs"]["components"]["genes"])
+    return gene_sums(expression_of(result, None), labels, patient_codes(result, None), genes)
 
 
 def save_png(drawn: Axes | Figure, target: Path | IO[bytes], dpi: int) -> None:

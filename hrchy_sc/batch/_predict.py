@@ -18,7 +18,7 @@ from hrchy_sc._result.write import check_room
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs
 from ._report import write_cohort_outputs
-from ._sources import Files, Keys, Source, input_paths, sources_of
+from ._sources import FileKeys, Files, Source, input_paths, sources_of
 from ._workers import workers
 
 
@@ -29,6 +29,8 @@ def predict(
     reference: "Data | str | os.PathLike[str]",
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
     library_key: LibraryKey = None,
     batch_key: str | None = None,
     spatial_key: str | None = None,
@@ -47,7 +49,7 @@ def predict(
         As in :func:`~hrchy_sc.batch.run`.
     reference
         A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of any h5ad file that a run has written.
-    cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key
+    cell_type_key, proportions_key, use_rep, layer, library_key, batch_key, spatial_key, table_key
         As in :func:`~hrchy_sc.tl.predict`.
     read_options, device, scheduler, overwrite, show_progress_bar
         As in :func:`~hrchy_sc.batch.run`.
@@ -66,7 +68,18 @@ def predict(
     """
     model, device = Reference.read(reference, None, table_key), check_device(device)
     sources = sources_of(
-        files, Keys(cell_type_key, proportions_key, library_key, batch_key, spatial_key, table_key, read_options or {})
+        files,
+        FileKeys(
+            cell_type_key=cell_type_key,
+            proportions_key=proportions_key,
+            use_rep=use_rep,
+            layer=layer,
+            spatial_key=spatial_key,
+            library_key=library_key,
+            batch_key=batch_key,
+            table_key=table_key,
+            read_options=read_options or {},
+        ),
     )
     inputs = input_paths(sources) + ([Path(reference)] if isinstance(reference, str | os.PathLike) else [])
     with (

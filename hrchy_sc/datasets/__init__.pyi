@@ -1,4 +1,5 @@
 from ._hypothalamus import hypothalamus as hypothalamus
+from ._osmfish import osmfish as osmfish
 from ._simulate import simulate as simulate
 from ._spleen import spleen as spleen
 from ._tnbc import tnbc as tnbc

@@ -6,17 +6,21 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from hrchy_sc._input.build import PROPORTIONS, UNIT
 from hrchy_sc._input.limits import MAX_STRUCTURES
 from hrchy_sc._input.options import one_of, positive, seed_of, whole_number
 from hrchy_sc._messages import InputError
+from hrchy_sc._model.data.tissue import membership
 
 Shape = Literal["patches", "layers", "rings", "follicles"]
 
 _SPACING = 10.0  # µm between cells
 _SHARED_TYPES = 4
+_COUNTS = 200
+_CHUNK = 20_000
 
 
 def simulate(
@@ -31,6 +35,7 @@ def simulate(
     noise: float = 0.2,
     variation: float = 0.0,
     cells_per_spot: int | None = None,
+    n_genes: int = 0,
     rng: int | np.random.Generator | None = 0,
 ) -> AnnData:
     """Make square sections with nested structures of unequal size, whose truth is known. Needs no download.
@@ -57,13 +62,16 @@ def simulate(
         The standard deviation of the logarithm of each structure's size between samples.
     cells_per_spot
         Make spots on a lattice, each with the fractions of this many cells.
+    n_genes
+        Also draw counts of this many genes, about 200 for each cell, from a profile for each cell type.
     rng
         The seed.
 
     Returns
     -------
-    An AnnData without `X`. `obs` has `"sample"`, `"cell_type"` (for spots: `obsm["proportions"]`), `"truth_CN"`,
-    `"truth_TC"` and, for levels between them, `"truth_level2"` and so on. `obsm["spatial"]` is in µm.
+    An AnnData, with `X` only if there are genes. `obs` has `"sample"`, `"cell_type"` (for spots:
+    `obsm["proportions"]`), `"truth_CN"`, `"truth_TC"` and, for levels between them, `"truth_level2"` and so on.
+    `obsm["spatial"]` is in µm.
 
     Examples
     --------
@@ -105,10 +113,28 @@ def simulate(
         line = (np.arange(len(paths))[:, None] + frequencies.cumsum(axis=1)).ravel()
         drawn = np.searchsorted(line, leaf + generator.random(len(leaf))) % len(types)
         adata.obs["cell_type"] = pd.Categorical.from_codes(drawn, types)
+        cells = membership(drawn).T
     else:
-        counts = generator.multinomial(whole_number(cells_per_spot, "cells_per_spot"), frequencies[leaf])
-        adata.obsm[PROPORTIONS] = pd.DataFrame(counts / cells_per_spot, index=adata.obs_names, columns=types)
+        cells = generator.multinomial(whole_number(cells_per_spot, "cells_per_spot"), frequencies[leaf])
+        adata.obsm[PROPORTIONS] = pd.DataFrame(cells / cells_per_spot, index=adata.obs_names, columns=types)
+    if whole_number(n_genes, "n_genes", least=0):
+        var = pd.DataFrame(index=[f"gene {i + 1}" for i in range(n_genes)])
+        counts = _draw_counts(sparse.csr_array(cells), n_genes, generator)
+        return AnnData(counts, adata.obs, var, obsm=dict(adata.obsm), uns=adata.uns)
     return adata
+
+
+def _draw_counts(cells: sparse.csr_array, n_genes: int, rng: np.random.Generator) -> sparse.csr_matrix:
+    """Draw counts for rows × types of cells. Each type has some genes far above their usual rate."""
+    shape = cells.shape[1], n_genes
+    rates = rng.lognormal(0, 1, n_genes) * np.where(rng.random(shape) < 0.15, 8, 1)
+    rates *= _COUNTS / rates.sum(axis=1, keepdims=True)
+    parts = []
+    for first in range(0, cells.shape[0], _CHUNK):
+        expected = cells[first : first + _CHUNK] @ rates
+        depth = rng.lognormal(0, 0.3, (len(expected), 1))
+        parts.append(sparse.csr_matrix(rng.poisson(expected * depth).astype(np.float32)))
+    return sparse.vstack(parts, format="csr")
 
 
 def _draw_sizes(n_cn: int, n_tc: int, rng: np.random.Generator) -> list[list[float]]:

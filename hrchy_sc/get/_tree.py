@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._result.patients import patients_in
+from hrchy_sc._result.patients import patient_codes
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._stats.scores import crosstab
@@ -43,7 +43,7 @@ def tree(
     'TC2'
     """
     result = Result.find(adata, table_key, key=key)
-    patients = _patients(result, patient_key)
+    patients = patient_codes(result, patient_key)
     parts = []
     for level in reversed(result.levels):
         labels, parents = result.labels(level), result.parents(level)
@@ -62,10 +62,3 @@ def tree(
         }
         parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)
-
-
-def _patients(result: Result, patient_key: str | None) -> np.ndarray:
-    """Return each cell's patient. One tissue is one patient."""
-    if patient_key is None and result.param("library_key") is None:
-        return np.zeros(result.adata.n_obs, int)
-    return patients_in(result, patient_key, quiet=True)[1].codes

@@ -13,6 +13,8 @@ from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, axes_i
 from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing
 
+from ._counts import is_10x, read_10x, rows_by_barcode, with_counts
+from ._output_folders import files_in, sample_name
 from ._second_table import SecondTable
 from ._table import Table, read_table, stem
 from ._vendors import is_qupath, marker_phenotypes, only_cells, without_rejects
@@ -23,6 +25,7 @@ def read_cells(
     *,
     cell_types: str | os.PathLike[str] | None = None,
     proportions: str | os.PathLike[str] | Sequence[str] | None = None,
+    counts: str | os.PathLike[str] | None = None,
     coordinate_keys: Sequence[str] | None = None,
     cell_type_key: str | None = None,
     library_key: str | None = None,
@@ -39,12 +42,16 @@ def read_cells(
     Parameters
     ----------
     path
-        The table with the coordinates.
+        The table with the coordinates. Or an output folder of Space Ranger or Xenium, whose counts are read too: for
+        Visium HD those of the 8 µm bins, unless the folder is that of another size.
     cell_types
         A second table with the cell types, joined by cell ID, and by sample and field of view if both have them.
     proportions
         For spots: a second table with a column for each cell type, or a list of such columns in the first. Columns
         that start with `frac_` or `prop_` are found without it; beside a column of types, only if they sum to 1.
+    counts
+        A count matrix, joined by cell ID: an h5 file or a matrix folder of 10x Genomics, or a table with a row for each
+        cell and a column for each gene or protein. Control probes are left out.
     coordinate_keys, cell_type_key, library_key, id_key
         The columns with the 2 or 3 coordinates, the types, the samples and the IDs, if they have other names.
     decimal
@@ -54,7 +61,7 @@ def read_cells(
 
     Returns
     -------
-    An AnnData without `X`, with `obsm["spatial"]`, `obs["sample"]` (the file's name if no column has it),
+    An AnnData with any counts in `X`, `obsm["spatial"]`, `obs["sample"]` (the file's name if no column has it),
     `obs["cell_type"]` or `obsm["proportions"]` if there are any, and the other columns in `obs`.
 
     Examples
@@ -64,12 +71,18 @@ def read_cells(
     ['B', 'T']
     """
     path = Path(path)
+    sample = stem(path)
+    if path.is_dir():
+        sample = sample_name(path)
+        path, own_counts = files_in(path)
+        counts = counts or own_counts
     joining = library_key, id_key, encoding, decimal
     of_types = None if cell_types is None else SecondTable(Path(cell_types), cell_type_key, *joining)
     of_fractions = (
         SecondTable(Path(proportions), None, *joining) if isinstance(proportions, str | os.PathLike) else None
     )
-    second = of_types or of_fractions
+    of_counts = None if counts is None or is_10x(Path(counts)) else SecondTable(Path(counts), None, *joining)
+    second = of_types or of_fractions or of_counts
 
     def types_of(header: Sequence[str]) -> list[str]:
         if of_types is not None:
@@ -124,10 +137,17 @@ def read_cells(
         if "cell_type" not in obs or parts.sum(axis=1).between(0.95, 1.05).mean() > 0.5:
             fractions, obs = parts, obs.drop(columns=prefixed)
 
+    if of_counts is not None:
+        matrix, rows = of_counts.counts(), of_counts.rows(Table(path, obs))
+    elif counts is not None:
+        matrix = read_10x(Path(counts))
+        rows = rows_by_barcode(obs.get("cell_id"), matrix, Path(counts).name)
+
     if "sample" not in obs:
-        obs.insert(0, "sample", stem(path))
+        obs.insert(0, "sample", sample)
     ids = obs.pop("cell_id") if "cell_id" in obs and obs["cell_id"].notna().all() and obs["cell_id"].is_unique else None
-    return from_table(obs, xy, fractions, ids)
+    cells = from_table(obs, xy, fractions, ids)
+    return cells if counts is None else with_counts(cells, rows, matrix, Path(counts).name)
 
 
 def _type_column(table: Table, candidates: list[str]) -> str | None:

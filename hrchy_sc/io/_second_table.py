@@ -1,11 +1,13 @@
-"""A second table, with the cell types or the fractions, and its join to the table of cells."""
+"""A second table, with cell types, fractions or counts, and its join to the table of cells."""
 
+import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_all, find_axes
 from hrchy_sc._input.names import simplified
@@ -13,6 +15,8 @@ from hrchy_sc._messages import InputError, listing, logger
 
 from ._table import ROW_NAMES, Table, read_table, stem
 from ._vendors import without_rejects
+
+_CONTROL = re.compile(r"blank[-_]|negprb|negative\d|negcontrol|systemcontrol|falsecode", re.IGNORECASE)
 
 
 class SecondTable:
@@ -66,14 +70,33 @@ class SecondTable:
 
     def fractions(self, cells: Table) -> pd.DataFrame:
         """Return spots × types."""
-        header, rows = self._table.frame.columns, self._rows(cells)
-        types = header.drop([*self._keys.values(), ROW_NAMES, *chain(*find_axes(header))], errors="ignore")
+        rows, types = self._rows(cells), self._value_columns()
         fractions = pd.DataFrame({name: np.append(self._table.numbers(name), np.nan)[rows] for name in types})
         if all("cell_abundance_w_sf" in name for name in types):  # as cell2location names them
             return fractions.rename(columns=lambda name: FRACTION_PREFIX.sub("", name, 1))
         return fractions
 
+    def counts(self) -> AnnData:
+        """Return the table's rows × genes, without the control probes."""
+        genes = [name for name in self._value_columns() if not _CONTROL.match(name)]
+        if not genes:
+            raise InputError(f"{self._table.path.name} has no column of counts.")
+        values = np.column_stack([self._table.numbers(name).astype(np.float32) for name in genes])
+        if np.isnan(values).any():
+            raise InputError(f"{self._table.path.name} has {np.isnan(values).sum():,} empty fields. Fill them in.")
+        return AnnData(values, var=pd.DataFrame(index=genes))
+
+    def _value_columns(self) -> pd.Index:
+        header = self._table.frame.columns
+        return header.drop([*self._keys.values(), ROW_NAMES, *chain(*find_axes(header))], errors="ignore")
+
     def _rows(self, cells: Table) -> np.ndarray:
+        rows = self.rows(cells)
+        if absent := int((rows < 0).sum()):
+            logger.info(f"{absent:,} of {len(rows):,} cells are not in {self._table.path.name}, so they have no type.")
+        return rows
+
+    def rows(self, cells: Table) -> np.ndarray:
         """Return the row of each cell, or -1. The cells' columns are named by their roles."""
         name = self._table.path.name
         theirs = {role: self._table.text(column) for role, column in self._keys.items()}
@@ -111,6 +134,4 @@ class SecondTable:
                 f"No cell ID in {name} ({listing(theirs['cell_id'], 3)}) matches one of the cells' "
                 f"({listing(mine['cell_id'], 3)})."
             )
-        if absent := int((rows < 0).sum()):
-            logger.info(f"{absent:,} of {len(rows):,} cells are not in {name}, so they have no type.")
         return rows

@@ -8,6 +8,7 @@ from ._enrichment import enrichment as enrichment
 from ._forest import forest as forest
 from ._hierarchy import hierarchy as hierarchy
 from ._loss import loss as loss
+from ._markers import markers as markers
 from ._stability import stability as stability
 from ._stratify import stratify as stratify
 from ._survival import survival as survival

@@ -105,9 +105,10 @@ def hierarchy(
     result = Result.find(adata, table_key, key=key)
     layout = result.layout()
     views = sections(layout, samples, crop, positive(size, "size"))
-    types_key = result.param("proportions_key") or result.param("cell_type_key")
+    types_key = result.types_key
     if color is None:
-        color = result.levels[0] if ax or len(views) > _MOST_ROWS else [types_key, *reversed(result.levels)]
+        everything = [*filter(None, [types_key]), *reversed(result.levels)]
+        color = result.levels[0] if ax or len(views) > _MOST_ROWS else everything
     layers = {name: _layer(result, name, types_key) for name in key_list(color)}
     outlined = result.level_of(highlight, None) if highlight else result.levels[-1]
     regions = result.labels(outlined)
@@ -141,7 +142,7 @@ def hierarchy(
     return finish(ax) if ax else finish(figure)
 
 
-def _layer(result: Result, name: str, types_key: str) -> _Layer:
+def _layer(result: Result, name: str, types_key: str | None) -> _Layer:
     if name in result.levels:
         return _Layer(name, result.labels(name), result.colors(name))
     if name == types_key:

@@ -1,10 +1,13 @@
 """`pl.tree`."""
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from hrchy_sc._input.container import Data
+from hrchy_sc._result.markers import marker_names
 from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
 from hrchy_sc.get import tree as get_tree
@@ -13,10 +16,11 @@ from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, s
 from ._types import GREY, type_colors
 
 _MOST_TYPES = 30
+_MARKERS = 5
 
 
 def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -> Figure:
-    """Draw the tree of structures, with each one's size and cell types.
+    """Draw the tree of structures, with each one's size, and its cell types or else its best markers.
 
     Parameters
     ----------
@@ -38,9 +42,7 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     >>> figure = hs.pl.tree(adata)
     """
     result = Result.find(adata, table_key, key=key)
-    nodes, types = get_tree(adata, key=key, table_key=table_key), result.cell_types()
-    matrix = types.in_order(types.shown)
-    counts = np.vstack([totals(matrix, result.labels(level).codes) for level in reversed(result.levels)])
+    nodes = get_tree(adata, key=key, table_key=table_key)
     depth = nodes["level"].map(result.levels[::-1].index).to_numpy()
 
     def descend(parent: str, level: int, parent_row: int) -> None:
@@ -67,17 +69,33 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     sizes.set(xlabel="Share of the tissue", xlim=(0, 1.4 * nodes["fraction"].max()), xticks=[])
     sizes.spines["bottom"].set_visible(False)
 
-    shares, colors = (
-        counts[order] / np.maximum(counts[order].sum(axis=1, keepdims=True), 1e-12),
-        type_colors(result, types),
-    )
+    for ax in figure.axes:
+        ax.set(ylim=(len(rows) - 0.4, -0.6), yticks=[])
+    if result.types_key:
+        add_keys(figure, [_draw_types(makeup, result, order)])
+    else:
+        _draw_markers(makeup, result, nodes.loc[order])
+    return finish(figure)
+
+
+def _draw_types(ax: Axes, result: Result, order: list[int]) -> Key:
+    types = result.cell_types()
+    matrix = types.in_order(types.shown)
+    counts = np.vstack([totals(matrix, result.labels(level).codes) for level in reversed(result.levels)])[order]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
+    colors = type_colors(result, types)
     named = np.sort(np.argsort(-shares.max(axis=0))[:_MOST_TYPES])
     entries = [*colors.iloc[named].items(), *[("other types", GREY)] * (len(named) < len(colors))]
     parts = np.column_stack([shares[:, named], shares.sum(axis=1) - shares[:, named].sum(axis=1)])
-    stacked_bars(makeup, parts[:, : len(entries)], [color for _, color in entries])
-    makeup.set(xlabel="Cell types", xlim=(0, 1))
-    makeup.xaxis.set_major_formatter(PercentFormatter(1))
-    for ax in figure.axes:
-        ax.set(ylim=(len(rows) - 0.4, -0.6), yticks=[])
-    add_keys(figure, [Key.of("Cell type", entries)])
-    return finish(figure)
+    stacked_bars(ax, parts[:, : len(entries)], [color for _, color in entries])
+    ax.set(xlabel="Cell types", xlim=(0, 1))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return Key.of("Cell type", entries)
+
+
+def _draw_markers(ax: Axes, result: Result, nodes: pd.DataFrame) -> None:
+    names = marker_names(result, _MARKERS)
+    for row, node in enumerate(zip(nodes["level"], nodes["structure"], strict=True)):
+        ax.text(0, row, short(", ".join(names.get(node, []))), va="center", fontsize=FONT, style="italic")
+    ax.set(xlabel="Best markers" if names else "", xticks=[])
+    ax.spines[:].set_visible(False)

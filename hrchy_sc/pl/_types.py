@@ -13,7 +13,7 @@ GREY = "#dddddd"
 
 def type_colors(result: Result, types: CellTypes) -> pd.Series:
     """Return the user's colours, or else ones that follow the fit's list of types and so survive a subset."""
-    key = result.param("cell_type_key")
+    key = None if types.fractions else result.types_key
     if key and (chosen := slot_colors(result.adata, key)) is not None:
         return chosen[types.shown]
     names = list(dict.fromkeys([*natsorted(result.record["cell_types"]), *types.shown]))

@@ -5,6 +5,7 @@ from ._differential_abundance import differential_abundance as differential_abun
 from ._enrichment import enrichment as enrichment
 from ._evaluate import evaluate as evaluate
 from ._hierarchy import hierarchy as hierarchy
+from ._markers import markers as markers
 from ._predict import predict as predict
 from ._rename import rename as rename
 from ._select_k import select_k as select_k

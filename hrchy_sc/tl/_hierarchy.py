@@ -11,7 +11,8 @@ from joblib import Parallel, delayed
 
 from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._input.inputs import Inputs
-from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.keys import Keys
+from hrchy_sc._input.layout import BatchKey, Layout, LibraryKey
 from hrchy_sc._input.request import Request, check_device
 from hrchy_sc._messages import InputError, listing, logger, progress_bar
 from hrchy_sc._model.data.tissue import Tissue
@@ -29,8 +30,10 @@ from hrchy_sc._result.write import check_room, level_keys, new_record, write_res
 def hierarchy(
     adata: Data,
     *,
-    cell_type_key: str = "cell_type",
+    cell_type_key: str | None = None,
     proportions_key: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
     n_cn: int | None = None,
     n_tc: int | None = None,
     levels: Mapping[str, int | None] | None = None,
@@ -56,11 +59,17 @@ def hierarchy(
     Parameters
     ----------
     adata
-        An AnnData or a SpatialData. `X` is not needed.
+        An AnnData or a SpatialData. `X` is read only with `use_rep="X"`, and never changed.
     cell_type_key
-        The column of `obs` with the cell types. Cells without one are labelled from their neighbours.
+        The column of `obs` with the cell types, by default `"cell_type"` unless `use_rep` is given. Cells without one
+        are labelled from their neighbours.
     proportions_key
         For spots: the table in `obsm` with each type's fractions, weights or counts. It replaces `cell_type_key`.
+    use_rep
+        Fit on expression: `"X"` for counts, log-normalised values or intensities, which are told apart by their values,
+        or an embedding in `obsm` such as `"X_pca"`. With `cell_type_key` or `proportions_key` too, both are used.
+    layer
+        The layer with the expression, in place of `X`.
     n_cn, n_tc
         The most CNs and TCs to find. A number left at `None` is chosen from the data.
     levels
@@ -113,19 +122,33 @@ def hierarchy(
     table = table_of(adata, table_key)
     request = Request.check(n_cn, n_tc, levels, preset, settings, smoothing, rng)
     request.check_room(table.n_obs)
-    options = request.options(batch_key)
-    device, keys = check_device(device), level_keys(list(request.levels), key_added)
-    inputs = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key)
-    check_room(table, key_added, list(keys), inputs.params, copy)
+    keys = Keys(
+        cell_type_key=cell_type_key,
+        proportions_key=proportions_key,
+        use_rep=use_rep,
+        layer=layer,
+        spatial_key=spatial_key,
+        library_key=library_key,
+        batch_key=batch_key,
+        table_key=table_key,
+    )
+    options = request.options(keys)
+    device = check_device(device)
+    columns = level_keys(list(request.levels), key_added)
+    inputs = Inputs.read(adata, keys)
+    check_room(table, key_added, list(columns), inputs.params, copy)
+    vocabulary, tissue = inputs.learn()
     params = inputs.params | request.params() | {"per_sample": per_sample}
 
     if per_sample:
-        tree, labels, extra = _fit_each(inputs, options, keys, device, n_jobs, show_progress_bar)
-        record = new_record(tree, list(request.levels), params, inputs.types.names, None) | extra
+        tree, labels, extra = _fit_each(
+            tissue, inputs.graph.layout, options, columns, device, n_jobs, show_progress_bar
+        )
+        record = new_record(tree, list(request.levels), params, vocabulary, None) | extra
     else:
-        fit, tree, labels = _fit(inputs.tissue(), options, keys, device, show_progress_bar)
+        fit, tree, labels = _fit(tissue, options, columns, device, show_progress_bar)
         request.report(fit.model, tree.nunique().tolist())
-        record = new_record(tree, list(request.levels), params, inputs.types.names, fit)
+        record = new_record(tree, list(request.levels), params, vocabulary, fit)
     table = write_result(table, key_added, record, labels, copy)
     write_origin(table, key_added, inputs.graph.layout.xy, None)
     inputs.graph.write(table)
@@ -141,11 +164,17 @@ def _fit(
 
 
 def _fit_each(
-    inputs: Inputs, options: Options, keys: Mapping[str, str], device: torch.device, n_jobs: int | None, shown: bool
+    tissue: Tissue,
+    layout: Layout,
+    options: Options,
+    keys: Mapping[str, str],
+    device: torch.device,
+    n_jobs: int | None,
+    shown: bool,
 ) -> tuple[pd.DataFrame, Labels, dict[str, Any]]:
-    if inputs.graph.layout.library_key is None:
+    if layout.library_key is None:
         raise InputError("`per_sample=True` needs samples. Pass `library_key=`.")
-    tissue, rows = inputs.tissue(), inputs.graph.layout.rows()
+    rows = layout.rows()
     with progress_bar(len(rows), "Fitting samples", shown) as bar:
 
         def task(of_sample: np.ndarray) -> Any:

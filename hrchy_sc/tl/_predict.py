@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.keys import Keys
 from hrchy_sc._input.layout import LibraryKey
 from hrchy_sc._input.request import check_device
 from hrchy_sc._result.reference import Reference
@@ -20,6 +21,8 @@ def predict(
     *,
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
     library_key: LibraryKey = None,
     batch_key: str | None = None,
     spatial_key: str | None = None,
@@ -29,7 +32,10 @@ def predict(
     key_added: str = KEY,
     copy: bool = False,
 ) -> AnnData | None:
-    """Label new samples with a stored model. Structures keep their names and colours, and types are matched by name.
+    """Label new samples with a stored model. Structures keep their names and colours.
+
+    Types and genes are matched by name, and half of the model's genes must be there. An embedding must be the
+    reference's own, such as that of one scVI model.
 
     Each new batch gets its own version of the structures, as in the fit, unless that had `batch_key=False`.
 
@@ -39,7 +45,7 @@ def predict(
         The cells to label. If they have no graph, one is built as the reference's was.
     reference
         A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of its h5ad file or zarr store.
-    cell_type_key, proportions_key, library_key, batch_key, spatial_key
+    cell_type_key, proportions_key, use_rep, layer, library_key, batch_key, spatial_key
         Where the query's inputs are, if not where the reference's were.
     key
         The result in the reference's `uns`, if it has several.
@@ -69,9 +75,17 @@ def predict(
     """
     table, device = table_of(query, table_key), check_device(device)
     model = Reference.read(reference, key, table_key)
-    keys = model.keys(key_added)
-    fitted = model.record["params"]
-    inputs = Inputs.like(fitted, query, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key)
-    check_room(table, key_added, keys, inputs.params, copy)
+    keys = Keys(
+        cell_type_key=cell_type_key,
+        proportions_key=proportions_key,
+        use_rep=use_rep,
+        layer=layer,
+        spatial_key=spatial_key,
+        library_key=library_key,
+        batch_key=batch_key,
+        table_key=table_key,
+    )
+    inputs = Inputs.like(model.record["params"], query, keys)
+    check_room(table, key_added, model.keys(key_added), inputs.params, copy)
     table = model.write(table, inputs, *model.apply(inputs, device), key_added, copy)
     return table if copy else None

@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 from hrchy_sc._geometry.neighbors import rows_by_group
 from hrchy_sc._input.container import Data, table_of, target
 from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.keys import Keys
 from hrchy_sc._input.layout import BatchKey, LibraryKey
 from hrchy_sc._input.limits import MAX_FITS, MAX_STRUCTURES
 from hrchy_sc._input.options import one_of, seed_of, whole_number
@@ -30,8 +31,10 @@ def select_k(
     n_tc: int | Iterable[int] = range(2, 5),
     n_runs: int = 5,
     score: Literal["detail", "ari", "fmi"] = "detail",
-    cell_type_key: str = "cell_type",
+    cell_type_key: str | None = None,
     proportions_key: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
     library_key: LibraryKey = None,
     batch_key: BatchKey = None,
     spatial_key: str | None = None,
@@ -64,7 +67,9 @@ def select_k(
         What to rank by. `"fmi"` is the paper's Fowlkes-Mallows index, and `"ari"` the adjusted Rand index. Both favour
         few CNs, because merging true CNs is as repeatable as finding them. `"detail"` is `ari` + 0.1 ln `n_cn`, which
         prefers the finest numbers that are still stable.
-    cell_type_key, proportions_key, library_key, batch_key, spatial_key, preset, smoothing, settings, rng, device
+    cell_type_key, proportions_key, use_rep, layer, library_key, batch_key, spatial_key
+        As in :func:`~hrchy_sc.tl.hierarchy`.
+    preset, smoothing, settings, rng, device
         As in :func:`~hrchy_sc.tl.hierarchy`.
     n_jobs
         Fits to run at once, through joblib. Under `joblib.parallel_config(backend="dask")` they run on a cluster.
@@ -81,13 +86,14 @@ def select_k(
     -------
     A row for each `n_cn` and `n_tc`, best first, with `rank`, the three scores, the two indices for each level
     (`ari_CN` and so on), `complete` (whether most runs found as many structures as asked for; other pairs rank last),
-    and `rng`, the seed of the run with the lowest loss. Also sets `uns[key_added]`.
+    and `rng`, the seed of the run with the lowest loss, which matters for the paper preset.
+    Also sets `uns[key_added]`.
 
     Examples
     --------
     >>> adata = hs.datasets.simulate(n_cells=3000, n_cn=4)
     >>> best = hs.tl.select_k(adata, n_cn=[4, 5], n_tc=2, n_runs=2).iloc[0]
-    >>> hs.tl.hierarchy(adata, n_cn=best["n_cn"], n_tc=best["n_tc"], rng=best["rng"])
+    >>> hs.tl.hierarchy(adata, n_cn=best["n_cn"], n_tc=best["n_tc"])
     """
     table, seed, device = table_of(adata, table_key), seed_of(rng), check_device(device)
     one_of(score, ("detail", "ari", "fmi"), "score")
@@ -99,8 +105,18 @@ def select_k(
         raise InputError(f"The grid has {len(grid) * n_runs:,} fits with `n_tc` ≤ `n_cn`. It needs 1 to {MAX_FITS:,}.")
     request = Request.check(*max(grid), None, preset, settings, smoothing, seed)
     request.check_room(table.n_obs)
-    options = request.options(batch_key)
-    tissue = Inputs.read(adata, table_key, cell_type_key, proportions_key, spatial_key, library_key, batch_key).tissue()
+    keys = Keys(
+        cell_type_key=cell_type_key,
+        proportions_key=proportions_key,
+        use_rep=use_rep,
+        layer=layer,
+        spatial_key=spatial_key,
+        library_key=library_key,
+        batch_key=batch_key,
+        table_key=table_key,
+    )
+    options = request.options(keys)
+    _, tissue = Inputs.read(adata, keys).learn()
     samples = [rows for rows in rows_by_group(tissue.sample) if len(rows) > 1]
 
     rows = []

@@ -47,8 +47,8 @@ class Tissue:
             sparse.csr_array(sparse.block_diag([part.graph for part in parts], format="csr")),
             sparse.vstack([part.types for part in parts], format="csr"),
             np.concatenate([part.xy for part in parts]),
-            _join_codes([part.sample for part in parts]),
-            _join_codes([part.batch for part in parts]),
+            join_codes([part.sample for part in parts]),
+            join_codes([part.batch for part in parts]),
         )
 
 
@@ -64,6 +64,13 @@ def membership(codes: np.ndarray, weight: np.ndarray | None = None) -> sparse.cs
     return sparse.csr_array((values, (codes, np.arange(len(codes)))))
 
 
-def _join_codes(parts: Sequence[np.ndarray]) -> np.ndarray:
+def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the mean of the rows of each group."""
+    sizes = np.maximum(np.bincount(codes), 1)
+    return membership(codes, 1 / sizes[codes]) @ values
+
+
+def join_codes(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Join the codes, with the groups of each part after those of the parts before it."""
     ends = np.cumsum([codes.max() + 1 for codes in parts])
     return np.concatenate([codes + first for codes, first in zip(parts, [0, *ends[:-1]], strict=True)])

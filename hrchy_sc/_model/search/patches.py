@@ -70,7 +70,8 @@ class Patches:
     def _surroundings(self, cells: Composition, neighborhoods: Neighborhoods, mean: SparseMatrix) -> list[Tensor]:
         around = cells.rows()
         # A spot that weighs as much as a near neighbourhood is a view by itself.
-        sums = [mean @ around] if self.scale.own_weight > constants.NEAR else []
+        own_view = self.scale.own_weight > constants.NEAR and not self.scale.continuous
+        sums = [mean @ around] if own_view else []
         done = 0
         for reach in _VIEWS[: len(_VIEWS) - len(sums)]:
             hops = round(reach * self.scale.reach)
@@ -105,8 +106,8 @@ class Patches:
         return Pooled(self.content.count(soft)[0], (contact + contact.T) / 2)
 
     def merge(self, soft: Tensor, count: int) -> Tensor:
-        """Merge down to `count` structures. A structure holds at least a wide neighbourhood's worth of cells."""
-        room = self._n_cells @ soft.numpy() / (constants.WIDE * self.scale.noise)
+        """Merge down to `count` structures, and until none is too small."""
+        room = self._n_cells @ soft.numpy() / self.scale.least_rows
         return soft @ one_hot(merge_to(self.pool(soft), count, self._prices, room))
 
     def gain_by_chance(self) -> float:

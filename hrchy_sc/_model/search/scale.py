@@ -12,6 +12,7 @@ from .. import constants
 from ..content.composition import Composition
 from ..data.neighborhoods import Neighborhoods
 from ..data.products import SparseMatrix, shares
+from ..settings import Options
 
 # The reaches, in hops, that are tried beside the near neighbourhood.
 _HOPS = (1, 4, 16)
@@ -32,19 +33,26 @@ class Scale:
     """The share of the cells that have a type."""
     repeats: float = 0.0
     """For bins smaller than cells, the share of a bin's near neighbours that lie in the same cell."""
+    continuous: bool = False
+    """Whether the columns include expression programs."""
 
     @classmethod
-    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, section: float, factor: float) -> Self:
+    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, section: float, options: Options) -> Self:
         """Measure the scale of the training set. `section` is the size of a typical sample."""
+        factor = options.smoothing
         typed = float(cells.typed.mean())
         if not _has_structure(cells, neighborhoods):
             return cls(0.0, factor, cells.noise, typed)
         information, reach = _best_mixture(cells, neighborhoods)
+        smoothing = min(reach / constants.SMOOTH_REACH, 1)
+        if options.continuous:
+            smoothing = max(smoothing, constants.EXPRESSION_SMOOTHING)
+            noise = float(np.clip(information / constants.CELL_EVIDENCE, cells.noise, 1))
+            return cls(information, max(factor * smoothing, _near_reach() / 2), noise, typed, continuous=True)
         repeats = _repeats(cells, neighborhoods)
         if repeats > constants.REPEATS:
             # What near neighbours predict is their own cell, so the reach says nothing about the tissue.
             return cls(information, factor, cells.noise, typed, repeats)
-        smoothing = min(reach / constants.SMOOTH_REACH, 1)
         if cells.noise < 0.5:
             # Spots have so little noise that the nearest ones always predict best. The section's size says how much
             # room there is for regions.
@@ -72,12 +80,21 @@ class Scale:
 
     @property
     def hidden_run(self) -> int:
-        """The rows that are hidden together. Bins of one cell would give each other away."""
+        """The rows that are hidden together. Bins of one cell give each other away, and so does spill-over."""
+        if self.continuous:
+            return constants.NEAR + 1
         return constants.TILE // 8 if self.repeats else 1
+
+    @property
+    def least_rows(self) -> float:
+        """The rows that a structure needs: a wide neighbourhood's worth of cells, or a near one's of expression."""
+        return constants.NEAR if self.continuous else constants.WIDE * self.noise
 
     @property
     def own_weight(self) -> float:
         """The weight of a row's own types: 1 for a cell. The broader the regions, the less one spot decides."""
+        if self.continuous:
+            return constants.OWN_EXPRESSION / self.noise
         return self.noise ** -(constants.SPOT_POWER * (1 - self.wide_share / 2))
 
 

@@ -1,0 +1,57 @@
+"""Where in an AnnData the inputs of a fit or a prediction are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from anndata import AnnData
+
+from .layout import BatchKey, LibraryKey
+
+CELL_TYPE = "cell_type"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keys:
+    """The options of `tl.hierarchy` that name slots. None is not given."""
+
+    cell_type_key: str | None = None
+    proportions_key: str | None = None
+    use_rep: str | None = None
+    layer: str | None = None
+    spatial_key: str | None = None
+    library_key: LibraryKey = None
+    batch_key: BatchKey = None
+    table_key: str | None = None
+
+    @property
+    def names_types(self) -> bool:
+        """Say whether cell types or fractions are named."""
+        return self.cell_type_key is not None or self.proportions_key is not None
+
+    @property
+    def names_expression(self) -> bool:
+        """Say whether expression or an embedding is named."""
+        return self.use_rep is not None or self.layer is not None
+
+    def completed(self) -> Self:
+        """Fill in the usual slots: `X` for a layer, and the column of cell types where nothing else is named."""
+        if self.names_expression:
+            return replace(self, use_rep=self.use_rep or "X")
+        return self if self.names_types else replace(self, cell_type_key=CELL_TYPE)
+
+    def like(self, fitted: Mapping[str, Any], adata: AnnData) -> Self:
+        """Fill in what is not given from the parameters of a fit."""
+        usual: dict[str, Any] = {}
+        if not self.names_types:
+            usual |= {name: fitted.get(name) for name in ("cell_type_key", "proportions_key")}
+        if self.use_rep is None and self.layer is None:
+            usual["use_rep"] = fitted.get("use_rep")
+            usual["layer"] = fitted["layer"] if fitted.get("layer", "") in adata.layers else None
+        if self.library_key is None and fitted.get("library_key") in adata.obs:
+            usual["library_key"] = fitted["library_key"]
+        if self.batch_key is None and (fitted.get("batch_key") in adata.obs or not fitted.get("batch_key", True)):
+            usual["batch_key"] = fitted["batch_key"] or False
+        if self.spatial_key is None and fitted["spatial_key"] in adata.obsm:
+            usual["spatial_key"] = fitted["spatial_key"]
+        return replace(self, **usual)
