@@ -77,8 +77,10 @@ class Inputs:
 
     def excerpt(self) -> Excerpt | None:
         """Return some cells' expression, if there is any."""
+        if self.expression is None:
+            return None
         batch = self._corrected_batch
-        return self.expression and self.expression.excerpt(np.zeros_like(self.batch) if batch is None else batch)
+        return self.expression.excerpt(np.zeros_like(self.batch) if batch is None else batch)
 
     def scores(self, components: Components) -> Scores:
         """Project the expression."""

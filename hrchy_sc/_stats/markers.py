@@ -47,7 +47,7 @@ def compare(sums: Sums, structure: int, others: np.ndarray) -> dict[str, np.ndar
     Several patients get a paired t-test of their differences, and a single one Welch's test of its cells.
     """
     sides = sums.grouped(np.array([np.arange(len(others)) == structure, others], float))
-    patients = (sides.n_cells[..., 0] >= LEAST_CELLS).all(axis=1)
+    patients = sides.n_cells[..., 0].min(axis=1) >= LEAST_CELLS
     if not patients.any():
         return None
     size, mean, variance, fraction = sides.means(0, patients)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -70,7 +71,9 @@ class Job:
         if excerpt:
             kinds.append(excerpt.kind)
             excerpt = excerpt.thinned(max(constants.EXCERPT_CELLS // n_files, _LEAST_EXCERPT))
-        found = {name: inputs.params.get(name) for name in ("cell_type_key", "proportions_key", "use_rep")}
+        found: dict[str, Any] = {
+            name: inputs.params.get(name) for name in ("cell_type_key", "proportions_key", "use_rep")
+        }
         return Contents(
             table.n_obs, " with ".join(kinds), replace(self.source.keys, **found), inputs.type_names, excerpt
         )

@@ -68,7 +68,12 @@ class Moments:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Add them up."""
-        return cls(*(sum(getattr(part, name) for part in parts) for name in ("own", "neighbors", "n_cells", "n_edges")))
+        return cls(
+            np.sum([part.own for part in parts], axis=0),
+            np.sum([part.neighbors for part in parts], axis=0),
+            sum(part.n_cells for part in parts),
+            sum(part.n_edges for part in parts),
+        )
 
     def factors(self, without_depth: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return components × factors of unit variance, the smoothest first, and their autocorrelation over chance."""
