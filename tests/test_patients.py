@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from scipy.cluster.hierarchy import fcluster, linkage
 
 import hrchy_sc as hs
-from hrchy_sc._stats.abundance import compare_shares
+from hrchy_sc._stats.abundance import compare
 
 CN, TC = np.array(["a1", "a2", "b1", "b2"]), np.array(["a", "a", "b", "b"])
 
@@ -172,7 +172,7 @@ def test_false_positives_are_near_five_percent():
     arms, rejected = pd.DataFrame({"arm": pd.Categorical(np.arange(16) >= 8)}), []
     for seed in range(1000):
         counts = trial(seed)[0].reshape(16, 3, 4).sum(axis=1)
-        rejected.append(compare_shares(counts[:, 3] / counts.sum(axis=1), arms)["p_value"].iloc[0] < 0.05)
+        rejected.append(compare(np.arcsin(np.sqrt(counts[:, 3] / counts.sum(axis=1))), arms)["p_value"].iloc[0] < 0.05)
     assert 0.03 <= np.mean(rejected) <= 0.07
 
 

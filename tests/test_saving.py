@@ -18,6 +18,9 @@ def every_tool(adata):
     hs.tl.survival(adata, time_key="months", event_key="died", covariates="arm")
     hs.tl.differential_abundance(adata, condition_key="arm")
     hs.tl.components(adata)
+    hs.tl.contacts(adata)
+    hs.tl.markers(adata)
+    hs.tl.support(adata, n_runs=1, show_progress_bar=False)
     hs.tl.border_distance(adata, "TC1")
 
 

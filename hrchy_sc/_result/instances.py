@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from hrchy_sc._geometry.outlines import pieces
+from hrchy_sc._geometry.outlines import Piece, circularity, pieces
+from hrchy_sc._geometry.raster import rasters_of
+from hrchy_sc._geometry.threads import in_threads
 from hrchy_sc._input.options import one_of, whole_number
 
 from .result import Result
@@ -22,10 +24,15 @@ def instances(result: Result, level: str, min_cells: int | None) -> tuple[geopan
     """Return a row for each instance, and each cell's instance."""
     min_cells = smallest_instance(result, min_cells)
     layout, labels = result.layout(), result.labels(level)
+
+    def trace(rows: np.ndarray) -> list[Piece]:
+        return pieces(rasters_of(layout.xy[rows], min_cells), labels.codes[rows], min_cells)
+
     of_cell = np.full(len(labels), -1)
     found: list[tuple[str, str, int, shapely.Geometry]] = []
-    for sample, rows in layout.rows().items():
-        for piece in pieces(layout.xy[rows], labels.codes[rows], min_cells):
+    samples = layout.rows()
+    for (sample, rows), of_sample in zip(samples.items(), in_threads(trace, samples.values()), strict=True):
+        for piece in of_sample:
             of_cell[rows[piece.rows]] = len(found)
             found.append((sample, labels.categories[piece.structure], len(piece.rows), piece.outline))
     table = pd.DataFrame(found, columns=["sample", "structure", "n_cells", "geometry"])
@@ -38,7 +45,7 @@ def instances(result: Result, level: str, min_cells: int | None) -> tuple[geopan
     table = table.assign(
         area=area,
         perimeter=perimeter,
-        circularity=4 * np.pi * area / perimeter**2,
+        circularity=circularity(outlines),
         solidity=area / shapely.area(shapely.convex_hull(outlines)),
         elongation=1 - sides.min(axis=1) / sides.max(axis=1),
         x=shapely.get_x(centre),

@@ -63,26 +63,26 @@ def clinical_values(
     patient_key: str,
     of_cells: pd.Categorical,
     clinical: pd.DataFrame | None,
-    units: np.ndarray,
+    cases: np.ndarray,
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Return a row for each unit (a patient's cells, or some of them), with numbers as floats and text as categories.
+    """Return a row for each case (a patient's cells, or some of them), with numbers as floats and text as categories.
 
-    A column comes from `clinical` if it is there, and otherwise from `obs`, where it must be the same within a unit.
-    Categories of numbers stay categories, unless they are among `numbers` or most units have their own.
+    A column comes from `clinical` if it is there, and otherwise from `obs`, where it must be the same within a case.
+    Categories of numbers stay categories, unless they are among `numbers` or most cases have their own.
     """
-    obs, first = result.adata.obs, np.unique(units, return_index=True)[1]
+    obs, first = result.adata.obs, np.unique(cases, return_index=True)[1]
     patients = pd.Index(list(of_cells[first]))
-    table = None if clinical is None else _by_patient(clinical, patient_key, patients)
+    table = None if clinical is None or not keys else by_patient(clinical, patient_key, patients, "clinical")
     columns = {}
     for key in keys:
         if table is not None and key in table:
             values = table[key]
         elif key in obs:
             codes = pd.factorize(obs[key])[0]
-            if (differs := codes != codes[first][units]).any():
+            if (differs := codes != codes[first][cases]).any():
                 raise InputError(
-                    f"`obs[{key!r}]` differs among the cells of {listing(patients[np.unique(units[differs])], 3)}, "
+                    f"`obs[{key!r}]` differs among the cells of {listing(patients[np.unique(cases[differs])], 3)}, "
                     "and it needs one value for each patient. Check `patient_key=`."
                 )
             values = obs[key].iloc[first]
@@ -96,21 +96,22 @@ def clinical_values(
     return pd.DataFrame(columns, index=patients)
 
 
-def _by_patient(clinical: pd.DataFrame, patient_key: str, patients: pd.Index) -> pd.DataFrame:
-    if patient_key not in clinical and clinical.index.name is None and pd.api.types.is_integer_dtype(clinical.index):
+def by_patient(table: pd.DataFrame, patient_key: str, patients: pd.Index, option: str) -> pd.DataFrame:
+    """Return the row of each patient, from the table that was given as this option."""
+    if patient_key not in table and table.index.name is None and pd.api.types.is_integer_dtype(table.index):
         raise InputError(
-            f"`clinical` has no column {patient_key!r}, and its index looks like row numbers. Say which of "
-            f"{listing(clinical)} names the patients, with `clinical.set_index(...)`."
+            f"`{option}` has no column {patient_key!r}, and its index looks like row numbers. Say which of "
+            f"{listing(table)} names the patients, with `{option}.set_index(...)`."
         )
-    names = pd.Index([as_text(name) for name in clinical.get(patient_key, clinical.index)])
-    table = clinical.set_axis(names)[names.isin(patients)]
-    if table.empty:
+    names = pd.Index([as_text(name) for name in table.get(patient_key, table.index)])
+    table = table.set_axis(names)[names.isin(patients)]
+    if not len(table):
         raise InputError(
-            f"No row of `clinical` ({listing(names, 3)}) names a patient ({listing(patients, 3)}). It needs a column "
+            f"No row of `{option}` ({listing(names, 3)}) names a patient ({listing(patients, 3)}). It needs a column "
             f"{patient_key!r}, or the patients as its index."
         )
     if not table.index.is_unique:
-        raise InputError(f"`clinical` has several rows for {listing(table.index[table.index.duplicated()].unique())}.")
+        raise InputError(f"`{option}` has several rows for {listing(table.index[table.index.duplicated()].unique())}.")
     return table.reindex(patients)
 
 

@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.container import Data, read_slots, table_of
+from hrchy_sc._input.expression import Expression
 from hrchy_sc._input.inputs import Inputs
+from hrchy_sc._input.names import complete_labels
 from hrchy_sc._messages import InputError, logger
 
 from .origin import write_origin
-from .result import record_of
-from .saved_model import unpack, unpack_vocabulary
+from .result import Result, record_of
+from .saved_model import plain, unpack, unpack_vocabulary
 from .tree import labels_from
 from .write import level_keys, write_derived, write_result
 
@@ -33,6 +36,22 @@ _INPUT_PARAMS = {
     "n_neighs",
     "max_distance",
 }
+
+
+def inputs_of(result: Result, data: Data) -> Inputs:
+    """Return the inputs of a result as they are now, also where it was subset or joined."""
+    adata = result.adata
+    has_types = result.param("cell_type_key") or result.param("proportions_key")
+    use_rep, layer, batch_key = (result.param(name) for name in ("use_rep", "layer", "batch_key"))
+    graph = result.graph(data)
+    batch = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)[0] if batch_key else graph.layout.codes
+    return Inputs(
+        result.cell_types() if has_types else None,
+        Expression.read(adata, use_rep, layer) if use_rep else None,
+        graph,
+        batch,
+        plain(result.record["params"]),
+    )
 
 
 @dataclass(frozen=True)

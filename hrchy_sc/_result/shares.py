@@ -11,16 +11,16 @@ MIN_FRACTION = 0.01
 """A structure is present from this share of the cells on, so that a few stray cells do not count."""
 
 
-def shares(result: Result, level: str, units: pd.Categorical, min_fraction: float = MIN_FRACTION) -> pd.DataFrame:
-    """Return a row for each unit and structure, in that order."""
+def shares(result: Result, level: str, cases: pd.Categorical, min_fraction: float = MIN_FRACTION) -> pd.DataFrame:
+    """Return a row for each case and structure, in that order."""
     labels, parents = result.labels(level), result.parents(level)
-    counts = crosstab(units.codes, labels.codes, (len(units.categories), len(labels.categories)))
+    counts = crosstab(cases.codes, labels.codes, (len(cases.categories), len(labels.categories)))
     of_parent = pd.DataFrame(counts.T).groupby(parents.to_numpy()).transform("sum").to_numpy().T
     fraction = counts / counts.sum(axis=1, keepdims=True)
-    unit, structure = np.indices(counts.shape).reshape(2, -1)
+    case, structure = np.indices(counts.shape).reshape(2, -1)
     return pd.DataFrame(
         {
-            "unit": pd.Categorical.from_codes(unit, units.categories),
+            "case": pd.Categorical.from_codes(case, cases.categories),
             "structure": pd.Categorical.from_codes(structure, labels.categories),
             "parent": parents.to_numpy()[structure],
             "n_cells": counts.ravel(),
@@ -32,6 +32,6 @@ def shares(result: Result, level: str, units: pd.Categorical, min_fraction: floa
 
 
 def wide(table: pd.DataFrame, value: str) -> pd.DataFrame:
-    """Return units × structures."""
-    units, structures = table.iloc[:, 0].cat.categories, table["structure"].cat.categories
-    return pd.DataFrame(table[value].to_numpy(float).reshape(len(units), -1), index=units, columns=structures)
+    """Return cases × structures."""
+    cases, structures = table.iloc[:, 0].cat.categories, table["structure"].cat.categories
+    return pd.DataFrame(table[value].to_numpy(float).reshape(len(cases), -1), index=cases, columns=structures)

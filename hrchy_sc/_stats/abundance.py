@@ -1,27 +1,33 @@
-"""One structure's share, compared between conditions."""
+"""One feature, compared between conditions or related to a number."""
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .design import design
-from .permutation import permutation_test
+from .design import design, is_continuous
+from .permutation import Test, permutation_test
 
 _COLUMNS = ["effect", "ci_low", "ci_high", "p_value"]
 
 
-def compare_shares(share: np.ndarray, variables: pd.DataFrame, pairs: np.ndarray | None = None) -> pd.DataFrame:
-    """Test each category of the first variable against its first, adjusting for the others and for pairs.
+def compare(
+    values: np.ndarray, variables: pd.DataFrame, pairs: np.ndarray | None = None, n_tests: int = 1
+) -> pd.DataFrame:
+    """Test the first variable, adjusting for the others and for pairs.
 
-    The model is of arcsin √share, which evens out the variance and, unlike a logit, needs no pseudocount whose
-    effect would depend on how many cells a patient has. Each test sees only the patients of its two conditions.
+    A number gets one row. Otherwise each category is tested against the first, on the patients of those two.
     """
-    condition = variables.iloc[:, 0].array
     covariates, _ = design(variables.iloc[:, 1:])
-    rows = np.column_stack([np.arcsin(np.sqrt(share)), condition.codes > 0, covariates])
+    if is_continuous(variables.iloc[:, 0]):
+        test = permutation_test(values, variables.iloc[:, 0].to_numpy(float), covariates, n_tests=n_tests)
+        return pd.DataFrame([_row(test)], index=variables.columns[:1], columns=_COLUMNS)
+
+    condition = variables.iloc[:, 0].array
+    rows = np.column_stack([values, condition.codes > 0, covariates])
     table = np.full((len(condition.categories) - 1, len(_COLUMNS)), np.nan)
+    reference = np.flatnonzero(condition.codes == 0)
     for code in range(1, len(condition.categories)):
-        reference, other = np.flatnonzero(condition.codes == 0), np.flatnonzero(condition.codes == code)
+        other = np.flatnonzero(condition.codes == code)
         if pairs is None:
             compared = rows[np.concatenate([reference, other])]
             smaller = min(len(reference), len(other))
@@ -30,7 +36,13 @@ def compare_shares(share: np.ndarray, variables: pd.DataFrame, pairs: np.ndarray
             compared = rows[other[second]] - rows[reference[first]]
             smaller = len(compared)
         if smaller > 1:
-            test = permutation_test(compared[:, 0], compared[:, 1], compared[:, 2:], paired=pairs is not None)
-            margin = stats.t.isf(0.025, test.freedom) * test.error
-            table[code - 1] = test.effect, test.effect - margin, test.effect + margin, test.p_value
+            paired = pairs is not None
+            table[code - 1] = _row(
+                permutation_test(compared[:, 0], compared[:, 1], compared[:, 2:], paired, n_tests=n_tests)
+            )
     return pd.DataFrame(table, index=condition.categories[1:], columns=_COLUMNS)
+
+
+def _row(test: Test) -> tuple[float, ...]:
+    margin = stats.t.isf(0.025, test.freedom) * test.error
+    return test.effect, test.effect - margin, test.effect + margin, test.p_value

@@ -3,18 +3,23 @@
 It is exact where patients are exchangeable, however skewed the values and however unequal the groups. Where a small
 group has the larger variance, studentising alone is not enough, so Welch's test must agree.
 
-Covariates are handled after Freedman and
-Lane: what they leave unexplained is permuted.
+Covariates are handled after Freedman and Lane: what they leave unexplained is permuted.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, stats
 
-# Most tests are settled by few permutations. Only those that may be significant go on to the many.
-_FEW, _MANY = 400, 10_000
-_PROMISING = 0.1
+# Most tests are settled by few permutations. Ten times as many follow while few of them are as extreme as the data.
+_FIRST = 1000
+_ENOUGH_EXTREME = 50
+_MOST = 10_000
+# In a screen, a single hit needs a p-value below the FDR over the number of tests.
+_FOR_EACH_TEST = 100
+_MOST_IN_SCREEN = 1_000_000
+_CHUNK = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,18 @@ class Test:
 
 
 def permutation_test(
-    values: np.ndarray, term: np.ndarray, covariates: np.ndarray, paired: bool = False, studentise: bool = True
+    values: np.ndarray,
+    term: np.ndarray,
+    covariates: np.ndarray,
+    paired: bool = False,
+    studentise: bool = True,
+    n_tests: int = 1,
 ) -> Test:
     """Test `term` in a model of `values` that also has an intercept and `covariates` (rows × columns).
 
-    The term marks a group. If `paired`, each row is a difference within a patient: there is no intercept, and
-    signs are flipped instead.
-    Without `studentise` the coefficients themselves are compared, and `term` may be any number.
-    The permutations are always the same.
+    The term marks a group, or is a number. If `paired`, each row is a difference within a patient: there is no
+    intercept, and signs are flipped instead. Without `studentise` the coefficients themselves are compared.
+    The permutations are always the same, and there are more of them among many tests.
     """
     others = covariates if paired else np.column_stack([np.ones(len(values)), covariates])
     basis = _basis(others)
@@ -54,21 +63,24 @@ def permutation_test(
         left = rows - (rows @ basis) @ basis.T
         return rows @ coefficients, np.maximum(np.sqrt(np.square(left) @ variance_weights), least_error)
 
-    effect, error = fit(residual)
+    effect, error = (float(value) for value in fit(residual))
+    freedom, least_p = np.nan, 0.0
+    if studentise:
+        left = residual - basis @ (basis.T @ residual)
+        freedom = len(values) - basis.shape[1]
+        if len(np.unique(term)) <= 2:
+            freedom = min(_satterthwaite(np.square(left) * variance_weights, term), freedom)
+        least_p = 2 * float(stats.t.sf(abs(effect / error), freedom))
+
     rng = np.random.default_rng(0)
-    for count in (_FEW, _MANY):
-        rows = np.tile(residual, (count - 1, 1))
-        rows = rows * rng.choice([-1, 1], rows.shape) if paired else rng.permuted(rows, axis=1)
-        effects, errors = fit(rows)
-        p_value = _two_sided(effect / error, effects / (errors if studentise else error))
-        if p_value > _PROMISING:
-            break
-    if not studentise:
-        return Test(float(effect), p_value=p_value)
-    left = residual - basis @ (basis.T @ residual)
-    freedom = min(_satterthwaite(np.square(left) * variance_weights, term), len(values) - basis.shape[1])
-    welch = 2 * float(stats.t.sf(abs(effect / error), freedom))
-    return Test(float(effect), float(error), freedom, max(p_value, welch))
+
+    def permuted(count: int) -> np.ndarray:
+        rows = np.tile(residual, (count, 1))
+        effects, errors = fit(rows * rng.choice([-1, 1], rows.shape) if paired else rng.permuted(rows, axis=1))
+        return effects / (errors if studentise else error)
+
+    most = int(np.clip(_FOR_EACH_TEST * n_tests, _MOST, _MOST_IN_SCREEN))
+    return Test(effect, error, freedom, _two_sided(effect / error, permuted, most, least_p))
 
 
 def _satterthwaite(variances: np.ndarray, term: np.ndarray) -> float:
@@ -78,11 +90,23 @@ def _satterthwaite(variances: np.ndarray, term: np.ndarray) -> float:
     return float(by_group.sum() ** 2 / (np.square(by_group) / np.maximum(sizes - 1, 1)).sum())
 
 
-def _two_sided(observed: float, permuted: np.ndarray) -> float:
+def _two_sided(observed: float, permuted: Callable[[int], np.ndarray], most: int, least_p: float) -> float:
     """Double the smaller tail. With a small group the two tails differ greatly, so they cannot be folded."""
     margin = 1e-6 * max(abs(observed), 1)
-    tail = min(np.count_nonzero(permuted >= observed - margin), np.count_nonzero(permuted <= observed + margin))
-    return min(2 * (int(tail) + 1) / (len(permuted) + 1), 1.0)
+    above = below = done = 1
+    goal = _FIRST
+    while True:
+        while done < goal:
+            statistics = permuted(min(goal - done, _CHUNK))
+            above += int(np.count_nonzero(statistics >= observed - margin))
+            below += int(np.count_nonzero(statistics <= observed + margin))
+            done += len(statistics)
+        extreme = min(above, below)
+        p_value = min(2 * extreme / done, 1.0)
+        enough = _ENOUGH_EXTREME if done < _MOST else _ENOUGH_EXTREME // 10
+        if extreme >= enough or done >= most or 2 * p_value < least_p:
+            return max(p_value, least_p)
+        goal = min(10 * goal, most)
 
 
 def _basis(columns: np.ndarray) -> np.ndarray:

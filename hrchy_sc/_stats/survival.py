@@ -17,7 +17,7 @@ _DIVERGED = 20
 
 def log_rank(time: np.ndarray, event: np.ndarray, group: np.ndarray) -> float:
     """Return the p-value of equal survival in all groups. Groups of one patient are left out."""
-    kept = np.bincount(group)[group] > 1
+    kept = np.bincount(group, minlength=1)[group] > 1
     if len(np.unique(group[kept])) < 2 or not event[kept].any():
         return np.nan
     with warnings.catch_warnings(action="ignore"):
@@ -59,7 +59,9 @@ def cox(time: np.ndarray, event: np.ndarray, variables: pd.DataFrame) -> pd.Data
         )
 
 
-def permutation_p(time: np.ndarray, event: np.ndarray, values: np.ndarray, covariates: pd.DataFrame) -> float:
+def permutation_p(
+    time: np.ndarray, event: np.ndarray, values: np.ndarray, covariates: pd.DataFrame, n_tests: int = 1
+) -> float:
     """Return the p-value of a variable from permutations of the martingale residuals of the covariates' Cox model.
 
     Their sum with the variable is Cox's score statistic, and for two groups without covariates that of the log-rank
@@ -74,7 +76,7 @@ def permutation_p(time: np.ndarray, event: np.ndarray, values: np.ndarray, covar
     _, moment = np.unique(time, return_inverse=True)
     at_risk = np.bincount(moment, risk)[::-1].cumsum()[::-1]
     hazard = np.cumsum(np.bincount(moment, event) / at_risk)
-    return permutation_test(event - risk * hazard[moment], values, matrix, studentise=False).p_value
+    return permutation_test(event - risk * hazard[moment], values, matrix, studentise=False, n_tests=n_tests).p_value
 
 
 def _fit(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -47,6 +47,6 @@ def composition(
     result = Result.find(adata, table_key, level=level)
     if min_fraction != 0:
         positive(min_fraction, "min_fraction", 1)
-    units = result.samples() if patient_key is None else complete_labels(result.adata, patient_key, "patient_key")
-    table = shares(result, level, units, min_fraction)
-    return table.rename(columns={"unit": "sample" if patient_key is None else "patient"})
+    cases = result.samples() if patient_key is None else complete_labels(result.adata, patient_key, "patient_key")
+    table = shares(result, level, cases, min_fraction)
+    return table.rename(columns={"case": "sample" if patient_key is None else "patient"})

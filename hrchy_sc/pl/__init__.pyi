@@ -3,6 +3,7 @@ from ._border_distance import border_distance as border_distance
 from ._components import components as components
 from ._composition import composition as composition
 from ._confidence import confidence as confidence
+from ._contacts import contacts as contacts
 from ._differential_abundance import differential_abundance as differential_abundance
 from ._enrichment import enrichment as enrichment
 from ._forest import forest as forest

@@ -11,13 +11,15 @@ from hrchy_sc._input.build import UNIT
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.options import positive, whole_number
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._result.patients import key_list
+from hrchy_sc._result.cohort import Cohort
+from hrchy_sc._result.patients import key_list, patient_codes
 from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
 
-from ._canvas import Key, add_key, finish, group_colors, panel
+from ._canvas import FONT, Key, add_key, finish, group_colors, inches, panel
 
 _LEAST_CELLS = 10
+_STYLES = ("-", "--", ":", "-.")
 
 
 def border_distance(
@@ -26,6 +28,9 @@ def border_distance(
     cell_types: str | Sequence[str] = (),
     genes: str | Sequence[str] = (),
     layer: str | None = None,
+    groupby: str | None = None,
+    clinical: pd.DataFrame | None = None,
+    patient_key: str | None = None,
     max_distance: float | None = None,
     n_bins: int = 20,
     key: str = "border_distance",
@@ -34,17 +39,21 @@ def border_distance(
 ) -> Axes:
     """Plot the share of cell types, or the mean of genes, against the distance to a structure's border.
 
-    A line is the mean over the samples that have at least ten cells in a bin, and its band is the standard error
-    between those samples.
+    A line is the mean over the patients that have at least ten cells in a bin, and its band is the standard error
+    between those patients.
 
     Parameters
     ----------
     adata
         An AnnData or a SpatialData after :func:`~hrchy_sc.tl.border_distance`.
     cell_types, genes
-        What to plot, one or the other. By default the six types whose share changes most.
+        What to plot, one or the other. By default the six types whose share changes most, or with `groupby` the one.
     layer
         The layer with the genes' values, by default `X`.
+    groupby
+        A column of conditions, each of which gets its own lines.
+    clinical, patient_key
+        As in :func:`~hrchy_sc.tl.survival`.
     max_distance
         How far to plot on each side, by default so far as to hold 90% of that side's cells.
     n_bins
@@ -77,31 +86,50 @@ def border_distance(
         raise InputError("These cells do not lie on both sides of a border.")
     inner, outer = (max_distance or np.quantile(side[side > 0], 0.9) for side in (-distance, distance))
     width = positive(inner + outer, "max_distance") / whole_number(n_bins, "n_bins", least=2, most=1000)
+    if groupby is None:
+        case = patient_codes(result, patient_key)
+        groups = pd.Categorical([""] * (int(case.max()) + 1))
+    else:
+        cohort, groups = Cohort.grouped(result, groupby, clinical, patient_key)
+        case = cohort.case
     counted = (distance >= -inner) & (distance <= outer) & (True if genes else result.cell_types().known)
-    cells = pd.DataFrame({"bin": (distance[counted] // width + 0.5) * width, "sample": result.samples().codes[counted]})
-    groups = cells.groupby(["bin", "sample"])
-    size = groups.size()
-    if not (size >= _LEAST_CELLS).any():
-        raise InputError(f"No bin has {_LEAST_CELLS} cells of one sample. Lower `n_bins`, or raise `max_distance`.")
-    means = pd.DataFrame(totals(values[counted], groups.ngroup().to_numpy()), size.index, names).div(size, axis=0)
-    by_bin = means[size >= _LEAST_CELLS].groupby("bin")
-    mean, error = by_bin.mean(), by_bin.sem()
-    colors = group_colors(genes or cell_types or (mean.max() - mean.min()).nlargest(6).index)
+    bins = (distance[counted] // width + 0.5) * width
+    means = _means(values[counted], names, bins, case[counted])
+    overall = means.groupby("bin").mean()
+    shown = list(genes or cell_types or (overall.max() - overall.min()).nlargest(1 if groupby else 6).index)
+    if groupby and len(shown) > len(_STYLES):
+        raise InputError(f"With `groupby`, at most {len(_STYLES)} cell types or genes can be told apart.")
+    colors = group_colors(groups.categories if groupby else shown)
 
-    drawn = panel(ax, 4.5, 3)
+    drawn = panel(ax, 4.5 + (inches(shown) + inches(colors) + 0.7 if groupby else 0), 3)
     drawn.axvline(0, color="grey", linewidth=0.8, linestyle=":")
-    for name, color in colors.items():
-        drawn.plot(mean[name], color=color, label=name)
-        drawn.fill_between(
-            mean.index, mean[name] - error[name], mean[name] + error[name], color=color, alpha=0.2, linewidth=0
-        )
+    for group, of_group in means.groupby(groups[means.index.get_level_values("case")], observed=True):
+        mean, error = of_group.groupby("bin").mean(), of_group.groupby("bin").sem()
+        for position, name in enumerate(shown):
+            color, style = (colors[group], _STYLES[position]) if groupby else (colors[name], "-")
+            drawn.plot(mean[name], color=color, linestyle=style, label=f"{name}, {group}" if groupby else name)
+            band = mean[name] - error[name], mean[name] + error[name]
+            drawn.fill_between(mean.index, *band, color=color, alpha=0.2, linewidth=0)
     unit = result.adata.uns.get(UNIT, "units")
     drawn.set(
         xlabel=f"Distance to the border ({unit}), negative inside",
         ylabel="Mean expression" if genes else "Share of the cells",
     )
-    add_key(drawn, Key.of("", colors.items()), own_figure=ax is None)
+    if groupby:
+        drawn.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=FONT)
+    else:
+        add_key(drawn, Key.of("", colors.items()), own_figure=ax is None)
     return finish(drawn)
+
+
+def _means(values: sparse.csr_array, names: list[str], bins: np.ndarray, case: np.ndarray) -> pd.DataFrame:
+    """Return a row for each bin and case that has enough cells."""
+    groups = pd.DataFrame({"bin": bins, "case": case}).groupby(["bin", "case"])
+    size = groups.size()
+    if not (size >= _LEAST_CELLS).any():
+        raise InputError(f"No bin has {_LEAST_CELLS} cells of one patient. Lower `n_bins`, or raise `max_distance`.")
+    sums = pd.DataFrame(totals(values, groups.ngroup().to_numpy()), size.index, names)
+    return sums.div(size, axis=0)[size >= _LEAST_CELLS]
 
 
 def _types(result: Result, names: list[str]) -> tuple[sparse.csr_array, list[str]]:

@@ -21,6 +21,7 @@ from hrchy_sc._result.result import Result
 Drawn = TypeVar("Drawn", Axes, Figure)
 
 FONT = 8
+MOST_LABELS = 200
 # Okabe and Ito's colours, which colour-blind readers can tell apart, in an order that does not start like the TCs'.
 _FEW = ("#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#d55e00", "#0072b2")
 _ROW = 0.155  # inches for a line of a legend
@@ -139,18 +140,24 @@ def add_key(ax: Axes, key: Key, own_figure: bool) -> None:
         key.draw(ax, ax.get_window_extent().height / figure_of(ax).dpi + 0.5)
 
 
+def axis_length(count: int, each: float) -> float:
+    """Return the inches for this many labelled rows. Rows without labels need little room."""
+    return each * count if count <= MOST_LABELS else 7
+
+
 def figure_of(ax: Axes) -> Figure:
     """Return the whole figure."""
     return ax.figure.figure
 
 
 def label_ticks(ax: Axes, axis: str, labels: Sequence[object], rotate: bool = False) -> None:
-    """Put a label at each whole position, or at every few where there are very many."""
-    every = 1 + len(labels) // 150
-    rotation = {"rotation": 90} if rotate else {}
-    getattr(ax, f"set_{axis}ticks")(
-        range(0, len(labels), every), [short(label) for label in labels[::every]], **rotation
-    )
+    """Put a label at each whole position. Too many get none, since one label in a few would seem to name them all."""
+    along = getattr(ax, f"{axis}axis")
+    if len(labels) > MOST_LABELS:
+        along.set_ticks([])
+        along.set_label_text(f"{len(labels):,} {'rows' if axis == 'y' else 'columns'}, too many to name")
+    else:
+        along.set_ticks(range(len(labels)), [short(label) for label in labels], rotation=90 if rotate else 0)
 
 
 def finish(drawn: Drawn) -> Drawn:

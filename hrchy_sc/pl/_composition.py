@@ -1,21 +1,25 @@
 """`pl.composition`."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from hrchy_sc._input.container import Data
+from hrchy_sc._result.cohort import Cohort
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.shares import wide
+from hrchy_sc._result.shares import shares, wide
 from hrchy_sc.get import composition as get_composition
 
-from ._canvas import Key, add_key, finish, inches, label_ticks, panel, stacked_bars
+from ._canvas import Key, add_key, axis_length, finish, inches, label_ticks, panel, stacked_bars
 
 
 def composition(
     adata: Data,
     *,
     level: str = "CN",
+    groupby: str | None = None,
+    clinical: pd.DataFrame | None = None,
     patient_key: str | None = None,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -28,6 +32,10 @@ def composition(
         A result of :func:`~hrchy_sc.tl.hierarchy`.
     level
         The level's column in `obs`.
+    groupby
+        A column of conditions. Each gets one bar, the mean over its patients.
+    clinical
+        As in :func:`~hrchy_sc.tl.survival`, for `groupby`.
     patient_key
         A column of `obs` by which to pool samples.
     table_key
@@ -47,15 +55,21 @@ def composition(
     """
     result = Result.find(adata, table_key, level=level)
     result.require_shared()
-    shares, top = (
-        wide(get_composition(adata, level=name, patient_key=patient_key, table_key=table_key), "fraction")
-        for name in (level, result.levels[-1])
-    )
-    shares = shares.iloc[np.argsort(-top.iloc[:, 0].to_numpy(), kind="stable")]
-    drawn = panel(ax, 4.5 + inches(shares.index), max(0.15 * min(len(shares), 150), 1.5) + 0.7)
-    stacked_bars(drawn, shares.to_numpy(), list(result.colors(level)))
-    label_ticks(drawn, "y", list(shares.index))
-    drawn.set(xlabel="Share of the tissue", xlim=(0, 1), ylim=(len(shares) - 0.4, -0.6))
+    if groupby is None:
+        bars, top = (
+            wide(get_composition(adata, level=name, patient_key=patient_key, table_key=table_key), "fraction")
+            for name in (level, result.levels[-1])
+        )
+        bars = bars.iloc[np.argsort(-top.iloc[:, 0].to_numpy(), kind="stable")]
+    else:
+        cohort, groups = Cohort.grouped(result, groupby, clinical, patient_key)
+        by_group = wide(shares(result, level, cohort.of_cells()), "fraction").groupby(groups, observed=True)
+        bars = by_group.mean().set_axis([f"{name} ({size})" for name, size in by_group.size().items()])
+    drawn = panel(ax, 4.5 + inches(bars.index), max(axis_length(len(bars), 0.15), 1.5) + 0.7)
+    stacked_bars(drawn, bars.to_numpy(), list(result.colors(level)))
+    label_ticks(drawn, "y", list(bars.index))
+    label = "Mean share of a patient's tissue" if groupby else "Share of the tissue"
+    drawn.set(xlabel=label, xlim=(0, 1), ylim=(len(bars) - 0.4, -0.6))
     drawn.xaxis.set_major_formatter(PercentFormatter(1))
     add_key(drawn, Key.nested(result, [level]), own_figure=ax is None)
     return finish(drawn)

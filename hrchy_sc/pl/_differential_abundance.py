@@ -1,33 +1,43 @@
 """`pl.differential_abundance`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._input.options import one_of
+from hrchy_sc._result.patients import key_list
 from hrchy_sc._result.write import stored_table
+from hrchy_sc._stats.design import is_continuous
 
 from ._canvas import finish, grid, group_colors, inches, label_ticks, significance, wrapped
+
+_STRONGEST = 12
 
 
 def differential_abundance(
     adata: Data,
     *,
+    features: str | Sequence[str] | None = None,
     relative_to: Literal["parent", "tissue"] = "parent",
     key: str = "differential_abundance",
     table_key: str | None = None,
 ) -> Figure:
-    """Draw each structure's share in each condition, with a dot for each patient and a line for each pair.
+    """Draw each feature in each condition, with a dot for each patient and a line for each pair.
 
-    A bar is the mean. A title has the smallest FDR of the structure's comparisons.
+    A bar is the mean. A title has the smallest FDR of the feature's comparisons.
 
     Parameters
     ----------
     adata
         An AnnData or a SpatialData after :func:`~hrchy_sc.tl.differential_abundance`.
+    features
+        The features to draw. By default all structures after a test of shares, and otherwise the 12 strongest hits.
     relative_to
         Show structures below the top as shares of their parent, or of the tissue.
     key
@@ -49,31 +59,57 @@ def differential_abundance(
     """
     one_of(relative_to, ("parent", "tissue"), "relative_to")
     stored = stored_table(table_of(adata, table_key), key, "differential_abundance")
-    dots, columns = stored["patients"], ["level", "structure", "relative_to"]
-    fdr = stored["table"].groupby(columns, observed=True)["fdr"].min()
-    panels = dots[(dots["relative_to"] == relative_to) | (dots["parent"] == "")].groupby(
-        columns, observed=True, sort=False
-    )
-    colors = group_colors(conditions := dots["condition"].cat.categories)
+    table, dots = (_with_features(stored[name]) for name in ("table", "patients"))
+    tests = table.sort_values("p_value").drop_duplicates("feature").sort_index().set_index("feature")
+    if features is not None:
+        for name in key_list(features):
+            one_of(name, tests.index, "features")
+        tests = tests.loc[key_list(features)]
+    elif (tests["kind"] == "shares").all():
+        tests = tests[(tests["relative_to"] == relative_to) | (tests["parent"] == "")]
+    else:
+        tests = tests.sort_values("p_value", kind="stable").head(_STRONGEST)
+
+    trend = is_continuous(dots["condition"])
+    conditions = ["", "", ""] if trend else list(dots["condition"].cat.categories)
     rotate = inches(conditions) * len(conditions) > 2.6
     width = max(max(0 if rotate else inches(conditions), 0.5) * len(conditions) + 0.9, 1.9)
-    figure, axes = grid(panels.ngroups, max(int(12 / width), 1), width, 2.1 + rotate * inches(conditions))
-    for (names, patients), ax in zip(panels, axes, strict=True):
-        code = patients["condition"].cat.codes.to_numpy()
-        x = code + np.random.default_rng(0).uniform(-0.18, 0.18, len(code))
-        for rows in patients.groupby("patient", observed=True).indices.values():
-            if len(rows) > 1:
-                ax.plot(x[rows], patients["share"].iloc[rows], color="lightgrey", linewidth=0.6, zorder=1)
-        ax.scatter(
-            x, patients["share"], s=10, c=np.array(list(colors.values()))[code], linewidths=0, zorder=2, clip_on=False
-        )
-        mean = patients["share"].groupby(code).mean()
-        ax.hlines(mean, mean.index - 0.3, mean.index + 0.3, color="black", linewidth=1.2, zorder=3)
-        whole = patients["parent"].iloc[0] if names[2] == "parent" else "the tissue"
-        ax.set(
-            title=f"{wrapped(names[1], 22)}\n{significance('FDR', fdr[names])}", ylabel=wrapped(f"Share of {whole}", 24)
-        )
-        ax.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, None))
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-        label_ticks(ax, "x", list(conditions), rotate)
+    figure, axes = grid(len(tests), max(int(12 / width), 1), width, 2.2 + rotate * inches(conditions))
+    for (name, test), ax in zip(tests.iterrows(), axes, strict=True):
+        patients = dots[dots["feature"] == name].dropna(subset="value")
+        if trend:
+            ax.scatter(patients["condition"], patients["value"], s=10, color="black", linewidths=0)
+            ax.set_xlabel(test["condition"])
+        else:
+            _draw_conditions(ax, patients, conditions, rotate)
+        title = name
+        if test["kind"] == "shares":
+            title = test["structure"]
+            whole = test["parent"] if test["relative_to"] == "parent" else "the tissue"
+            ax.set(ylabel=wrapped(f"Share of {whole}", 24), ylim=(0, None))
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.set_title(f"{wrapped(title, 24)}\n{significance('FDR', test['fdr'])}")
     return finish(figure)
+
+
+def _with_features(table: pd.DataFrame) -> pd.DataFrame:
+    """Bring a table that was saved in format 1 or 2, which had only shares, up to date."""
+    if "feature" in table:
+        return table
+    names = table[["level", "structure", "relative_to"]].astype(str).agg(" ".join, axis=1)
+    return table.rename(columns={"share": "value"}).assign(feature=names, kind="shares")
+
+
+def _draw_conditions(ax: Axes, patients: pd.DataFrame, conditions: list[str], rotate: bool) -> None:
+    code = patients["condition"].cat.codes.to_numpy()
+    values = patients["value"]
+    x = code + np.random.default_rng(0).uniform(-0.18, 0.18, len(code))
+    for rows in patients.groupby("patient", observed=True).indices.values():
+        if len(rows) > 1:
+            ax.plot(x[rows], values.iloc[rows], color="lightgrey", linewidth=0.6, zorder=1)
+    colors = np.array(list(group_colors(conditions).values()))
+    ax.scatter(x, values, s=10, c=colors[code], linewidths=0, zorder=2, clip_on=False)
+    mean = values.groupby(code).mean()
+    ax.hlines(mean, mean.index - 0.3, mean.index + 0.3, color="black", linewidth=1.2, zorder=3)
+    ax.set_xlim(-0.6, len(conditions) - 0.4)
+    label_ticks(ax, "x", conditions, rotate)

@@ -18,6 +18,7 @@ from shapely import get_coordinates, get_parts, get_rings
 
 from hrchy_sc._geometry.neighbors import probe_rows, spacing
 from hrchy_sc._geometry.outlines import pieces
+from hrchy_sc._geometry.raster import rasters_of
 from hrchy_sc._input.layout import Layout
 from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError
@@ -98,7 +99,7 @@ class Section:
     def outline(self, ax: Axes, labels: np.ndarray, min_cells: int, only: int | None = None) -> None:
         """Draw the outlines of all structures, or of one. They are traced once for all panels."""
         if self._outlines is None:
-            found = pieces(self._all_xy, labels[self._all_rows], min_cells)
+            found = pieces(rasters_of(self._all_xy, min_cells), labels[self._all_rows], min_cells)
             rings = get_rings(
                 get_parts([piece.outline for piece in found if only in {None, piece.structure}] or [None])
             )

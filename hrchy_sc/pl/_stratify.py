@@ -1,7 +1,8 @@
 """`pl.stratify`."""
 
+from typing import Any
+
 import numpy as np
-import seaborn as sns
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import dendrogram, ward
@@ -9,11 +10,11 @@ from scipy.cluster.hierarchy import dendrogram, ward
 from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._result.write import stored_table
 
-from ._canvas import Key, add_keys, finish, group_colors, inches, label_ticks, side_by_side
+from ._canvas import Key, add_keys, axis_length, finish, group_colors, inches, label_ticks, side_by_side
 
 
 def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None = None) -> Figure:
-    """Draw the patients' structures as a heat map, with their Ward tree and their groups.
+    """Draw the patients' structures or features as a heat map, with their Ward tree and their groups.
 
     Parameters
     ----------
@@ -37,8 +38,8 @@ def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None =
     """
     stored = stored_table(table_of(adata, table_key), key, "stratify")
     patients, values, structures = stored["table"], stored["values"], list(stored["structures"])
-    widths = [1.0, 0.15, max(0.25 * len(structures), 1.0)]
-    height = max(0.14 * min(len(values), 150), 2) + inches(structures) + 0.3
+    widths = [1.0, 0.15, max(axis_length(len(structures), 0.25 if len(structures) < 30 else 0.14), 1.0)]
+    height = max(axis_length(len(values), 0.14), 2) + inches(structures) + 0.3
     figure, (branches, strip, heat) = side_by_side(widths, inches(patients["patient"]) + 1.2, height)
 
     order = [0]
@@ -55,16 +56,18 @@ def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None =
         aspect="auto",
         interpolation="nearest",
     )
-    image = heat.imshow(
-        values[order], aspect="auto", cmap=sns.color_palette("Blues", as_cmap=True), vmin=0, interpolation="nearest"
+    scale: dict[str, Any] = (
+        {"cmap": "RdBu_r", "vmin": -3, "vmax": 3} if stored["by"] == "features" else {"cmap": "Blues", "vmin": 0}
     )
+    image = heat.imshow(values[order], aspect="auto", interpolation="nearest", **scale)
     for ax in (branches, strip):
         ax.set_ylim(heat.get_ylim())
         ax.set_axis_off()
     label_ticks(heat, "x", structures, rotate=True)
     label_ticks(heat, "y", list(patients["patient"].iloc[order]))
     heat.yaxis.tick_right()
-    label, ticks = ("Present", [0, 1]) if stored["by"] == "present" else ("Share of the cells", None)
+    label = {"present": "Present", "fraction": "Share of the cells", "features": "Standard deviations"}[stored["by"]]
+    ticks = [0, 1] if stored["by"] == "present" else None
     figure.colorbar(image, ax=heat, label=label, ticks=ticks, shrink=min(1, 2 / height), anchor=(0, 1))
     sizes = patients["group"].value_counts()
     add_keys(figure, [Key.of("Patients", [(f"{name} ({sizes[name]})", color) for name, color in colors.items()])])

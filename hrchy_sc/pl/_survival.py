@@ -11,6 +11,7 @@ from hrchy_sc._input.options import one_of
 from hrchy_sc._result.write import stored_table
 
 from ._canvas import FONT, finish, group_colors, inches, panel, short, significance
+from ._forest import strongest_first
 
 _LINE = 11  # points for a row of the numbers at risk
 
@@ -23,15 +24,15 @@ def survival(
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw Kaplan-Meier curves, with censored patients marked and the numbers at risk below.
+    """Draw Kaplan-Meier curves, with 95% bands, censored patients marked and the numbers at risk below.
 
     Parameters
     ----------
     adata
         An AnnData or a SpatialData after :func:`~hrchy_sc.tl.survival`.
     model
-        The structure to show after a screen, by default the one with the smallest log-rank p. The title then has the
-        FDR of the screen too.
+        The structure or feature to show after a screen, by default the strongest hit of its Cox models. The title then
+        has the FDRs of the screen too.
     key
         The `key_added` of :func:`~hrchy_sc.tl.survival`.
     table_key
@@ -53,8 +54,9 @@ def survival(
     >>> ax = hs.pl.survival(adata)
     """
     stored = stored_table(table_of(adata, table_key), key, "survival")
-    tests = stored["table"].drop_duplicates("model").set_index("model").sort_values("logrank_p")
-    one_of(model := model or tests.index[0], tests.index, "model")
+    tests = stored["table"].drop_duplicates("model").set_index("model")
+    model = model or strongest_first(tests).index[0]
+    one_of(model, tests.index, "model")
     patients = stored["patients"][stored["patients"]["model"] == model]
     colors = group_colors(patients["group"].unique())
     drawn = panel(ax, 4.2 + inches(colors), 3.3 + 0.16 * len(colors))
@@ -74,11 +76,26 @@ def survival(
             curve = SurvfuncRight(time, event)
         x, y = np.append(0, curve.surv_times), np.append(1, curve.surv_prob)
         drawn.step(np.append(x, time.max()), np.append(y, y[-1]), where="post", color=color, label=name)
+        low, high = (np.append(1, bound) for bound in _band(curve))
+        edges = np.append(x, time.max())
+        band = np.append(low, low[-1]), np.append(high, high[-1])
+        drawn.fill_between(edges, *band, step="post", color=color, alpha=0.15, linewidth=0)
         censored = time[event == 0]
         drawn.plot(censored, y[np.searchsorted(x, censored, side="right") - 1], "|", color=color, markersize=5)
         below(short(name), 0, row, dx=-14, ha="right", color=color)
         for tick in ticks:
             below(str((time >= tick).sum()), tick, row, ha="center", color=color)
     title = f"{short(model)}\nlog-rank {significance('p', tests['logrank_p'][model])}"
-    drawn.set_title(title + (f", {significance('FDR', tests['logrank_fdr'][model])}" if len(tests) > 1 else ""))
+    if len(tests) > 1:
+        title += f", {significance('FDR', tests['logrank_fdr'][model])}; Cox {significance('FDR', tests['fdr'][model])}"
+    drawn.set_title(title)
     return finish(drawn)
+
+
+def _band(curve: SurvfuncRight) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pointwise limits from Greenwood's errors on the log-log scale, which stay between 0 and 1."""
+    survival = curve.surv_prob
+    with np.errstate(all="ignore"):
+        factor = np.exp(1.96 * curve.surv_prob_se / np.abs(survival * np.log(survival)))
+    factor = np.where(np.isfinite(factor), factor, 1)
+    return survival**factor, survival ** (1 / factor)

@@ -12,15 +12,19 @@ from hrchy_sc._result.result import Result
 from hrchy_sc._stats.enrichment import totals
 from hrchy_sc.get import tree as get_tree
 
-from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, stacked_bars
+from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, significance, stacked_bars
 from ._types import GREY, type_colors
 
 _MOST_TYPES = 30
 _MARKERS = 5
+_FIRM = 0.75
 
 
 def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -> Figure:
     """Draw the tree of structures, with each one's size, and its cell types or else its best markers.
+
+    After :func:`~hrchy_sc.tl.support`, each structure has its support beside it, and hangs on a dotted branch if fewer
+    than three quarters of the fits gave it that parent.
 
     Parameters
     ----------
@@ -53,16 +57,20 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     rows: list[tuple[int, int]] = []
     descend("", 0, -1)
     order = [node for node, _ in rows]
-    widths = [0.25 * len(result.levels) + inches(nodes["structure"]) + 0.4, 1.5, 3.5]
+    nodes, heading = _with_support(nodes, result)
+    widths = [max(0.25 * len(result.levels) + inches(nodes["label"]) + 0.4, 2.2 * bool(heading)), 1.5, 3.5]
     figure, (branches, sizes, makeup) = side_by_side(widths, 0, 0.24 * len(rows) + 0.9)
     for row, (node, parent_row) in enumerate(rows):
         x = 0.25 * depth[node]
         if parent_row >= 0:
-            branches.plot([x - 0.25, x - 0.25, x], [parent_row, row, row], color="grey", linewidth=0.8, zorder=1)
+            style = ":" if nodes["parent_support"][node] < _FIRM else "-"
+            branches.plot([x - 0.25, x - 0.25], [parent_row, row], color="grey", linewidth=0.8, zorder=1)
+            branches.plot([x - 0.25, x], [row, row], color="grey", linewidth=0.8, linestyle=style, zorder=1)
         branches.scatter(x, row, s=60, color=nodes["color"][node], zorder=2)
-        branches.text(x + 0.12, row, short(nodes["structure"][node]), va="center", fontsize=FONT)
+        branches.text(x + 0.12, row, nodes["label"][node], va="center", fontsize=FONT)
     branches.set(xlim=(-0.1, widths[0] - 0.1))
     branches.set_axis_off()
+    branches.set_title(heading, loc="left", fontsize=FONT)
 
     bars = sizes.barh(range(len(rows)), nodes["fraction"][order], color=nodes["color"][order])
     sizes.bar_label(bars, [f"{share:.1%}" for share in nodes["fraction"][order]], padding=2, fontsize=FONT - 1)
@@ -76,6 +84,27 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     else:
         _draw_markers(makeup, result, nodes.loc[order])
     return finish(figure)
+
+
+def _with_support(nodes: pd.DataFrame, result: Result) -> tuple[pd.DataFrame, str]:
+    """Add the columns `label` and `parent_support`. Also return the verdict on the nesting."""
+    label = nodes["structure"].map(short)
+    if "uns/support" not in result.record.get("derived", []):
+        return nodes.assign(label=label, parent_support=np.nan), ""
+    table = result.adata.uns["support"].astype({"level": object, "structure": object})
+    nodes = nodes.merge(table[["level", "structure", "support", "parent_support"]], how="left")
+    verdicts = [
+        f"{short(row.level)}s: {verdict(row.nested, row.gradient)}, {significance('p', row.nesting_p)}"
+        for row in table.dropna(subset="nested").drop_duplicates("level").itertuples()
+    ]
+    return nodes.assign(label=label + nodes["support"].map("  ({:.2f})".format)), "\n".join([*verdicts, "(support)"])
+
+
+def verdict(nested: bool, gradient: object) -> str:
+    """Put the judgement of `tl.support` into words."""
+    if nested:
+        return "nested"
+    return "a gradient" if gradient is True or gradient is np.True_ else "nesting not shown"
 
 
 def _draw_types(ax: Axes, result: Result, order: list[int]) -> Key:

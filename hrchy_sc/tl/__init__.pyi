@@ -1,6 +1,7 @@
 from ._align import align as align
 from ._border_distance import border_distance as border_distance
 from ._components import components as components
+from ._contacts import contacts as contacts
 from ._differential_abundance import differential_abundance as differential_abundance
 from ._enrichment import enrichment as enrichment
 from ._evaluate import evaluate as evaluate
@@ -10,4 +11,5 @@ from ._predict import predict as predict
 from ._rename import rename as rename
 from ._select_k import select_k as select_k
 from ._stratify import stratify as stratify
+from ._support import support as support
 from ._survival import survival as survival

@@ -1,18 +1,21 @@
 """`tl.border_distance`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from anndata import AnnData
 
 from hrchy_sc._geometry.border import signed_distance
 from hrchy_sc._input.container import Data, require_writable, target
-from hrchy_sc._messages import listing, logger
+from hrchy_sc._messages import InputError, listing, logger
+from hrchy_sc._result.patients import key_list
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.write import check_derived, write_derived
 
 
 def border_distance(
     adata: Data,
-    structure: str,
+    structure: str | Sequence[str],
     *,
     level: str | None = None,
     table_key: str | None = None,
@@ -29,7 +32,7 @@ def border_distance(
     adata
         A result of :func:`~hrchy_sc.tl.hierarchy`.
     structure
-        The name of a TC or a CN.
+        The name of a TC or a CN, or a list of them, which are taken as one region.
     level
         The level, where the name occurs at several or in another result than the main one.
     table_key
@@ -53,13 +56,17 @@ def border_distance(
     True
     """
     result = Result.find(adata, table_key, level=level)
-    inside = np.asarray(result.labels(result.level_of(structure, level)) == structure)
+    names = key_list(structure)
+    if not names:
+        raise InputError("`structure` needs at least one name.")
+    inside = np.logical_or.reduce([result.labels(result.level_of(name, level)) == name for name in names])
     require_writable(result.adata, copy)
     check_derived(result, "obs", key_added)
     layout, distance = result.layout(), np.empty(len(inside))
-    for rows in (samples := layout.rows()).values():
+    samples = layout.rows()
+    for rows in samples.values():
         distance[rows] = signed_distance(layout.xy[rows], inside[rows])
     if without := [sample for sample, rows in samples.items() if np.isnan(distance[rows[0]])]:
-        logger.info(f"{structure} has no border in {len(without)} samples, whose cells get NaN: {listing(without)}.")
+        logger.info(f"{len(without)} samples have no such border, and their cells get NaN: {listing(without)}.")
     write_derived(table := target(result.adata, copy), result.key, obs={key_added: distance})
     return table if copy else None

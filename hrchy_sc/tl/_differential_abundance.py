@@ -6,15 +6,21 @@ import numpy as np
 import pandas as pd
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._input.names import as_labels
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
+from hrchy_sc._result.cohort import MOST_GROUPS, Cohort
+from hrchy_sc._result.features.collect import Wanted, collect, only_shares
+from hrchy_sc._result.features.feature import Feature
+from hrchy_sc._result.features.own_types import OwnTypes, adjusted_for
+from hrchy_sc._result.patients import complete_rows, key_list, with_reference
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.sample_sheet import with_sample_sheet
-from hrchy_sc._result.shares import shares, wide
 from hrchy_sc._result.write import keep_table
-from hrchy_sc._stats.abundance import compare_shares
+from hrchy_sc._stats.abundance import compare
+from hrchy_sc._stats.design import is_continuous
 from hrchy_sc._stats.fdr import benjamini_hochberg
+
+_ABOUT = ("level", "relative_to", "structure", "parent", "kind", "cell_type")
+# Fewer values than this, such as grades, are conditions and no scale.
+_LEAST_NUMBERS = 6
 
 
 def differential_abundance(
@@ -22,6 +28,8 @@ def differential_abundance(
     *,
     condition_key: str,
     reference: str | None = None,
+    features: Wanted = "shares",
+    beyond_types: bool = False,
     covariates: str | Sequence[str] = (),
     paired: bool | None = None,
     clinical: pd.DataFrame | None = None,
@@ -31,10 +39,11 @@ def differential_abundance(
     key_added: str = "differential_abundance",
     copy: bool = False,
 ) -> pd.DataFrame:
-    """Test whether structures take up more or less of the tissue in one condition than in another.
+    """Test whether the share of each structure, or any other feature, differs between conditions.
 
-    The patient is the unit: a patient's images in one condition are pooled. Each structure gets a linear model of
-    arcsin √share, with a studentised permutation test, which holds for rare structures and unequal groups.
+    The patient is the unit: a patient's images in one condition are pooled. Each feature gets a linear model with a
+    studentised permutation test, which holds for rare structures and unequal groups. Shares and frequencies enter as
+    arcsin √share, densities and numbers as roots, and areas and depths as logarithms.
 
     A structure below the top is tested twice, as a share of the tissue and as a share of its parent.
     A TC that grows changes only the first; a changed mix of CNs inside it changes the second.
@@ -44,9 +53,17 @@ def differential_abundance(
     adata
         A result of :func:`~hrchy_sc.tl.hierarchy` or :func:`~hrchy_sc.tl.align`.
     condition_key
-        The column with the conditions.
+        The column with the conditions. A number such as age, with over 20 values or mostly different ones, is tested as
+        a trend, unless `reference` is given.
     reference
         The condition that the others are compared with, by default the first.
+    features
+        What to screen: kinds or columns of :func:`~hrchy_sc.get.features`, such as `"types"` or
+        `["shares", "shapes"]`, or your own table of patients × features. A patient who lacks a feature is left out of
+        its test.
+    beyond_types
+        Also test whether a feature says more than the abundance of its own cell types: the one that it is about, or up
+        to three that mark its structure. This adds `own_types`, `p_beyond_types` and `fdr_beyond_types`.
     covariates
         Columns to adjust for. Numbers enter as numbers, anything else as categories.
     paired
@@ -65,10 +82,12 @@ def differential_abundance(
 
     Returns
     -------
-    A row for each `level`, `relative_to` (`"tissue"` or `"parent"`), `structure` and `condition`, with `parent`,
-    `reference`, `mean_reference`, `mean_condition`, `log2_fold_change` of those means, the adjusted `effect` on the
-    arcsine scale with `ci_low` and `ci_high`, `p_value`, `fdr` (within a level and `relative_to`), `n_reference`,
-    `n_condition` and `n_left_out`. A test that the data cannot give is NaN. Also sets `uns[key_added]` for the plot.
+    A row for each `feature` and `condition`, with what the feature is about (`level`, `structure`, `parent`, `kind`,
+    `cell_type`, and for shares `relative_to`: `"tissue"` or `"parent"`), `reference`, `mean_reference`,
+    `mean_condition`, `log2_fold_change` of those means, the adjusted `effect` on the model's scale with `ci_low` and
+    `ci_high`, `p_value`, `fdr`, `n_reference`, `n_condition` and `n_left_out`. The FDR is over all rows or, for shares
+    alone, within a level and `relative_to`. A trend's effect is for one unit of the number. A test that the data cannot
+    give is NaN. Also sets `uns[key_added]` for the plot.
 
     Examples
     --------
@@ -80,71 +99,107 @@ def differential_abundance(
     """
     result = Result.find(adata, table_key, level=level)
     covariates = key_list(covariates)
-    cohort, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, [condition_key, *covariates])
-    patient_key, patients = read_patients(cohort, patient_key)
     if condition_key in covariates:
         raise InputError(f"{condition_key!r} cannot be both the condition and a covariate.")
-    units = patients.codes.astype(np.int64)
-    if condition_key in cohort.adata.obs and (clinical is None or condition_key not in clinical):
-        of_cells = as_labels(cohort.adata.obs[condition_key])
-        units = np.unique(units * (len(of_cells.categories) + 1) + of_cells.codes + 1, return_inverse=True)[1]
-    values = clinical_values(cohort, [condition_key, *covariates], patient_key, patients, clinical, units)
+    cohort = Cohort.read(result, [condition_key, *covariates], clinical, patient_key, condition_key=condition_key)
+    kept, paired = _cases_to_compare(cohort.values, paired)
+    variables = cohort.values[kept].copy()
+    variables[condition_key] = _condition(variables[condition_key], reference, paired)
+    own_types = OwnTypes(result, cohort) if beyond_types else None
+    screened = collect(result, features, cohort, level)
+
+    tests = []
+    for feature in screened:
+        test = _test(feature, kept, variables, paired, len(screened))
+        if own_types:
+            abundance = own_types.of(feature)
+            adjusted = _test(feature, kept, adjusted_for(variables, abundance[kept]), paired, len(screened))
+            test["own_types"] = ", ".join(abundance.columns)
+            test["p_beyond_types"] = adjusted["p_value"] if abundance.size else np.nan
+        tests.append(test)
+    table = pd.concat(tests, ignore_index=True)
+    families = table.groupby(["level", "relative_to"] if only_shares(features) else np.zeros(len(table)))
+    table.insert(list(table).index("p_value") + 1, "fdr", families["p_value"].transform(benjamini_hochberg))
+    if own_types:
+        table["fdr_beyond_types"] = families["p_beyond_types"].transform(benjamini_hochberg)
+    keep_table(result, key_added, {"table": table, "patients": _dots(screened, kept, variables[condition_key])}, copy)
+    return table
+
+
+def _cases_to_compare(values: pd.DataFrame, paired: bool | None) -> tuple[np.ndarray, bool]:
+    """Return the mask of the cases that take part, and whether they are compared within patients."""
     kept = complete_rows(values)
-    repeated = values.index.isin(values.index[kept][values.index[kept].duplicated()])
-    several = listing(values.index[repeated].unique(), 3)
-    if paired is not None and paired != repeated.any():
+    patients = values.index
+    repeated = patients.isin(patients[kept][patients[kept].duplicated()])
+    several = listing(patients[repeated].unique(), 3)
+    if paired and not repeated.any():
         raise InputError(
             "`paired=True` needs patients that are seen in several conditions. Name them with `patient_key=`."
-            if paired
-            else f"{several} occur in several conditions. Keep one condition of each, or pass `paired=True`."
         )
-    if paired is None and 0 < values.index[repeated].nunique() < (kept & ~repeated).sum():
+    if not repeated.any():
+        return kept, False
+    if paired is False:
+        raise InputError(f"{several} occur in several conditions. Keep one condition of each, or pass `paired=True`.")
+    if paired is None and patients[repeated].nunique() < (kept & ~repeated).sum():
         raise InputError(
             f"{several} occur in several conditions, and most patients in one. Keep one condition of each patient, or "
             "pass `paired=True` to compare only those that have several."
         )
-    if paired := bool(repeated.any()):
-        kept &= complete_rows(pd.DataFrame({"a second condition": np.where(repeated | ~kept, 1, np.nan)}))
-    values = values[kept].assign(**{condition_key: lambda t: with_reference(t[condition_key], reference)})
-    if not 2 <= values[condition_key].nunique() <= 20:
-        raise InputError(f"`condition_key` needs 2 to 20 conditions, and there are {values[condition_key].nunique()}.")
-
-    tests, dots = [], []
-    for name in [level] if level else reversed(result.levels):
-        counted, parents = shares(result, name, pd.Categorical(units)), result.parents(name)
-        bases = {"tissue": "fraction"} | ({"parent": "fraction_of_parent"} if result.parent_level(name) else {})
-        for relative_to, column in bases.items():
-            for structure, share in wide(counted, column)[kept].items():
-                heading = {
-                    "level": name,
-                    "relative_to": relative_to,
-                    "structure": structure,
-                    "parent": parents[structure],
-                }
-                tests.append(_test(share.to_numpy(), values, bool(paired), heading, len(kept)))
-                of_units = {
-                    "patient": values.index,
-                    "condition": values[condition_key].array,
-                    "share": share.to_numpy(),
-                }
-                dots.append(pd.DataFrame(heading | of_units))
-    table = pd.concat(tests, ignore_index=True)
-    fdr = table.groupby(["level", "relative_to"])["p_value"].transform(benjamini_hochberg)
-    table.insert(list(table).index("p_value") + 1, "fdr", fdr)
-    keep_table(result, key_added, {"table": table, "patients": pd.concat(dots, ignore_index=True)}, copy)
-    return table
+    return kept & complete_rows(pd.DataFrame({"a second condition": np.where(repeated | ~kept, 1, np.nan)})), True
 
 
-def _test(
-    share: np.ndarray, values: pd.DataFrame, paired: bool, heading: dict[str, object], units: int
-) -> pd.DataFrame:
-    """Return a row for each condition but the reference. Patients without the structure's parent have no share."""
-    share, values = share[~np.isnan(share)], values[~np.isnan(share)]
-    test = compare_shares(share, values, values.index.to_numpy() if paired else None)
-    groups = pd.Series(share).groupby(values.iloc[:, 0].array, observed=False)
-    mean, size = groups.mean().to_numpy(), groups.size().to_numpy()
+def _condition(values: pd.Series, reference: str | None, paired: bool) -> pd.Series:
+    """Return the condition as a number, or as categories with the reference first."""
+    distinct = values.nunique()
+    many = distinct > MOST_GROUPS or (distinct >= _LEAST_NUMBERS and distinct > len(values) / 2)
+    if is_continuous(values) and many and reference is None and not paired:
+        return values
+    if not 2 <= distinct <= MOST_GROUPS:
+        raise InputError(f"`condition_key` needs 2 to {MOST_GROUPS} conditions, and there are {distinct}.")
+    return with_reference(values, reference)
+
+
+def _test(feature: Feature, kept: np.ndarray, variables: pd.DataFrame, paired: bool, n_tests: int) -> pd.DataFrame:
+    """Return a row for each condition but the reference, or one for a trend."""
+    measured = ~np.isnan(feature.values[kept])
+    variables = variables[measured]
+    pairs = variables.index.to_numpy() if paired else None
+    test = compare(feature.stabilised()[kept][measured], variables, pairs, n_tests)
+
+    condition = variables.iloc[:, 0]
+    if is_continuous(condition):
+        reference, mean, size = "", np.full(2, np.nan), np.array([0, len(condition)])
+    else:
+        reference = condition.cat.categories[0]
+        by_condition = pd.Series(feature.values[kept][measured]).groupby(condition.array, observed=False)
+        mean, size = by_condition.mean().to_numpy(), by_condition.size().to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
-        means = {"mean_reference": mean[0], "mean_condition": mean[1:], "log2_fold_change": np.log2(mean[1:] / mean[0])}
-    names = {"condition": test.index, "reference": values.iloc[:, 0].cat.categories[0]}
-    sizes = {"n_reference": size[0], "n_condition": size[1:], "n_left_out": units - len(share)}
-    return pd.DataFrame(heading | names | means | {name: test[name].to_numpy() for name in test} | sizes)
+        change = np.nan if feature.scale == "plain" else np.log2(mean[1:] / mean[0])
+    return pd.DataFrame(
+        {
+            "feature": feature.name,
+            **{name: getattr(feature, name) for name in _ABOUT},
+            "condition": test.index,
+            "reference": reference,
+            "mean_reference": mean[0],
+            "mean_condition": mean[1:],
+            "log2_fold_change": change,
+            **{name: test[name].to_numpy() for name in test},
+            "n_reference": size[0],
+            "n_condition": size[1:],
+            "n_left_out": len(kept) - len(condition),
+        }
+    )
+
+
+def _dots(screened: list[Feature], kept: np.ndarray, condition: pd.Series) -> pd.DataFrame:
+    """Return each case's value of each feature, for the plot."""
+    feature, case = np.indices((len(screened), len(condition))).reshape(2, -1)
+    return pd.DataFrame(
+        {
+            "feature": pd.Categorical.from_codes(feature, [each.name for each in screened]),
+            "patient": pd.Categorical(condition.index)[case],
+            "condition": condition.iloc[case].reset_index(drop=True),
+            "value": np.concatenate([each.values[kept] for each in screened]),
+        }
+    )

@@ -8,11 +8,13 @@ import pandas as pd
 
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.options import one_of, whole_number
-from hrchy_sc._messages import InputError
-from hrchy_sc._result.patients import read_patients
+from hrchy_sc._messages import InputError, logger
+from hrchy_sc._result.cohort import Cohort
+from hrchy_sc._result.features.collect import KINDS, Wanted, as_table, collect, only_shares, structure_shares
+from hrchy_sc._result.features.feature import Feature
+from hrchy_sc._result.patients import key_list
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.sample_sheet import with_sample_sheet
-from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
+from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.ward import ward_groups
 
@@ -22,6 +24,7 @@ def stratify(
     *,
     level: str = "TC",
     n_groups: int = 2,
+    features: Wanted = "shares",
     by: Literal["fraction", "present"] = "fraction",
     split: Mapping[str, str] | None = None,
     min_fraction: float = MIN_FRACTION,
@@ -41,6 +44,9 @@ def stratify(
         The level whose structures describe a patient.
     n_groups
         The number of groups. They are numbered by falling size.
+    features
+        What describes a patient: kinds or columns of :func:`~hrchy_sc.get.features`, or your own table of patients ×
+        features. Anything but shares alone is standardised, and a missing value counts as the average.
     by
         Describe a patient by each structure's share of the cells, or by whether it is present.
     split
@@ -72,24 +78,43 @@ def stratify(
     """
     result = Result.find(adata, table_key, level=level)
     one_of(by, ("fraction", "present"), "by")
-    cohort, _, patient_key = with_sample_sheet(result, clinical, patient_key, [])
-    _, patients = read_patients(cohort, patient_key)
-    if whole_number(n_groups, "n_groups") > len(patients.categories):
-        raise InputError(f"{len(patients.categories)} patients cannot form {n_groups} groups.")
-    values = wide(shares(result, level, patients, min_fraction), by)
+    if by == "present" and not only_shares(features):
+        raise InputError("`by='present'` is for shares alone.")
+    cohort = Cohort.read(result, [], clinical, patient_key)
+    if whole_number(n_groups, "n_groups") > len(cohort):
+        raise InputError(f"{len(cohort)} patients cannot form {n_groups} groups.")
+    if only_shares(features):
+        values = as_table(structure_shares(result, level, cohort, by, min_fraction), cohort)
+    else:
+        named = not isinstance(features, pd.DataFrame) and not set(key_list(features)) <= set(KINDS)
+        values = _standardised(collect(result, features, cohort, None if named else level))
     found = ward_groups(values.to_numpy(), n_groups)
     rank = np.argsort(np.argsort(-np.bincount(found), kind="stable"))
     order = [f"group{i + 1}" for i in range(len(rank))]
     names = np.array(order, object)[rank[found]]
     for group, structure in (split or {}).items():
         one_of(group, order, "split")
-        present = wide(shares(result, result.level_of(structure, None), patients, min_fraction), "present")[structure]
+        presence = structure_shares(result, result.level_of(structure, None), cohort, "present", min_fraction)
+        present = as_table(presence, cohort)[structure]
         halves = [f"{group} without {structure}", f"{group} with {structure}"]
         names = np.where(names == group, np.array(halves, object)[present.astype(int)], names)
         order[order.index(group) : order.index(group) + 1] = halves
 
     groups = pd.Categorical(names, order).remove_unused_categories()
-    table = pd.DataFrame({"patient": patients.categories, "group": groups})
-    stored = {"table": table, "values": values.to_numpy(), "structures": values.columns.to_numpy(object), "by": by}
-    keep_table(result, key_added, stored, copy, obs={key_added: groups[patients.codes]})
+    table = pd.DataFrame({"patient": cohort.values.index, "group": groups})
+    stored = {"table": table, "values": values.to_numpy(), "structures": values.columns.to_numpy(object)}
+    stored["by"] = by if only_shares(features) else "features"
+    keep_table(result, key_added, stored, copy, obs={key_added: groups[cohort.case]})
     return table
+
+
+def _standardised(features: list[Feature]) -> pd.DataFrame:
+    """Return patients × the features that vary and that most patients have, in standard deviations."""
+    values = pd.DataFrame({feature.name: feature.stabilised() for feature in features})
+    usable = (values.notna().mean() >= 0.5) & (values.std() > 1e-12)
+    if not usable.any():
+        raise InputError("No feature differs between the patients and is known for half of them.")
+    if not usable.all():
+        logger.info(f"{(~usable).sum()} of {len(usable)} features are constant or mostly missing, and are left out.")
+    values = values.loc[:, usable]
+    return ((values - values.mean()) / values.std()).fillna(0)

@@ -1,7 +1,8 @@
 """`tl.survival`."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,13 @@ import pandas as pd
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
-from hrchy_sc._result.patients import clinical_values, complete_rows, key_list, read_patients, with_reference
+from hrchy_sc._result.cohort import MOST_GROUPS, Cohort
+from hrchy_sc._result.features.collect import Wanted, collect, only_shares, structure_shares
+from hrchy_sc._result.features.feature import Feature
+from hrchy_sc._result.features.own_types import OwnTypes, adjusted_for
+from hrchy_sc._result.patients import complete_rows, key_list, with_reference
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.sample_sheet import with_sample_sheet
-from hrchy_sc._result.shares import MIN_FRACTION, shares, wide
+from hrchy_sc._result.shares import MIN_FRACTION
 from hrchy_sc._result.write import keep_table
 from hrchy_sc._stats.design import is_continuous
 from hrchy_sc._stats.fdr import benjamini_hochberg
@@ -26,6 +30,8 @@ def survival(
     event_key: str,
     groupby: str | None = None,
     reference: str | None = None,
+    features: Wanted = "shares",
+    beyond_types: bool = False,
     level: str | None = None,
     by: Literal["fraction", "present"] = "fraction",
     min_fraction: float = MIN_FRACTION,
@@ -36,10 +42,10 @@ def survival(
     key_added: str = "survival",
     copy: bool = False,
 ) -> pd.DataFrame:
-    """Compare the survival of groups of patients, or screen each structure of a level.
+    """Compare the survival of groups of patients, or screen structures or their features.
 
     Cox regression, with Efron's method for ties, gives hazard ratios adjusted for the covariates. The log-rank test
-    compares the groups without adjustment. In a screen, both p-values of a structure come from permutations, since
+    compares the groups without adjustment. In a screen, both p-values of a feature come from permutations, since
     a few patients may hold most of it.
 
     A value that the data cannot give, as for a group without deaths, is NaN.
@@ -52,14 +58,22 @@ def survival(
         The follow-up time, and 1 for an event or 0 for a censored patient.
     groupby
         The column with the groups, such as `"patient_group"` from :func:`~hrchy_sc.tl.stratify`. Without it, each
-        structure gets a model of its own.
+        feature gets a model of its own.
     reference
         The group that the others are compared with, by default the first.
+    features
+        What to screen: kinds or columns of :func:`~hrchy_sc.get.features`, such as `"types"` or
+        `["shares", "shapes"]`, or your own table of patients × features. A patient who lacks a feature is left out of
+        its test.
+    beyond_types
+        Also test whether a feature says more than the abundance of its own cell types: the one that it is about, or up
+        to three that mark its structure. This adds `own_types`, `p_beyond_types` and `fdr_beyond_types`.
     level
-        The level to screen, by default the finest.
+        The level to screen, by default the finest for shares alone, and all for other features.
     by
-        Screen a structure by its share of the cells, or by its presence. The hazard ratio of a share is for one
-        standard deviation, and its log-rank test splits the patients at the median.
+        Screen a structure by its share of the cells, or by its presence. The hazard ratio of a number is for one
+        standard deviation (of the logarithm of an area or a depth, and of the root of a density or a count), and its
+        log-rank test splits the patients at the median.
     min_fraction
         The share of a patient's cells from which a structure counts as present.
     covariates
@@ -96,52 +110,106 @@ def survival(
     keys = [time_key, event_key, *covariates, *([] if groupby is None else [groupby])]
     if len(set(keys)) < len(keys):
         raise InputError(f"Each column can have one role in a model, and one of {listing(keys)} has two.")
-    cohort, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, keys)
-    patient_key, patients = read_patients(cohort, patient_key)
-    values = clinical_values(
-        cohort, keys, patient_key, patients, clinical, patients.codes, numbers=[time_key, event_key]
-    )
-    complete = complete_rows(values)
-    values = values[complete]
-    time, event = _outcome(values[time_key], values[event_key])
+    if groupby is not None and (beyond_types or not only_shares(features)):
+        raise InputError("`features` and `beyond_types` belong to a screen. Leave `groupby` out.")
+    if by == "present" and not only_shares(features):
+        raise InputError("`by='present'` is for shares alone.")
+    cohort = Cohort.read(result, keys, clinical, patient_key, numbers=[time_key, event_key])
+    complete = complete_rows(cohort.values)
+    values = cohort.values[complete]
+    patients = _Patients(*_outcome(values[time_key], values[event_key]), values[covariates])
 
     if groupby is not None:
-        groups = with_reference(values[groupby], reference)
-        if not 2 <= groups.nunique() <= 20:
-            raise InputError(f"`groupby` needs 2 to 20 groups, and {groupby!r} has {groups.nunique()}.")
-        tested = {groupby: (groups, groups, f"{{}} vs {groups.cat.categories[0]}")}
+        models = [_compare_groups(patients, with_reference(values[groupby], reference))]
     else:
-        of_structures = wide(shares(result, level or result.levels[0], patients, min_fraction), by)[complete]
-        tested = {name: _screened(share, by) for name, share in of_structures.items()}
+        own_types = OwnTypes(result, cohort) if beyond_types else None
+        if only_shares(features):
+            screened = structure_shares(result, level or result.levels[0], cohort, by, min_fraction)
+        else:
+            screened = collect(result, features, cohort, level)
+        models = [_screen(feature, by, patients, complete, own_types, len(screened)) for feature in screened]
 
-    models, curves = [], []
-    for name, (variable, groups, label) in tested.items():
-        # The tested variable is column 0, a name that no covariate can have.
-        model = cox(time, event, pd.DataFrame({0: variable} | {key: values[key] for key in covariates}))
-        own = (model["variable"] == 0).to_numpy()
-        terms = [
-            label.replace("{}", category, 1) if is_own else f"{column}: {category}" if category else column
-            for is_own, column, category in zip(own, model.pop("variable"), model.pop("category"), strict=True)
-        ]
-        logrank = np.where(own, log_rank(time, event, groups.cat.codes.to_numpy()), np.nan)
-        if groupby is None:
-            # The estimates say where a test can be made at all.
-            adjusted = permutation_p(time, event, variable.to_numpy(float), values[covariates])
-            plain = permutation_p(time, event, groups.cat.codes.to_numpy(float), values[[]])
-            model.loc[own & model["p_value"].notna(), "p_value"] = adjusted
-            logrank = np.where(np.isnan(logrank), np.nan, plain)
-        heading = pd.DataFrame({"model": name, "term": terms, "covariate": ~own})
-        models.append(pd.concat([heading, model], axis=1).assign(fdr=np.nan, logrank_p=logrank))
-        patient_rows = {"model": name, "patient": values.index, "group": groups.astype(str).to_numpy()}
-        curves.append(pd.DataFrame(patient_rows).assign(time=time, event=event).iloc[groups.argsort(kind="stable")])
-
-    table = pd.concat(models, ignore_index=True)
+    tables, curves = zip(*models, strict=True)
+    table = pd.concat(tables, ignore_index=True)
     table["fdr"] = benjamini_hochberg(table["p_value"].mask(table["covariate"]))
     table["logrank_fdr"] = benjamini_hochberg(table["logrank_p"])
-    table = table.assign(n_patients=len(values), n_events=int(event.sum()), n_left_out=int((~complete).sum()))
+    table["n_left_out"] = len(cohort) - table["n_patients"]
+    if beyond_types:
+        table["fdr_beyond_types"] = benjamini_hochberg(table["p_beyond_types"])
     stored = {"table": table, "patients": pd.concat(curves, ignore_index=True), "time_key": time_key}
     keep_table(result, key_added, stored, copy)
     return table
+
+
+@dataclass(frozen=True)
+class _Patients:
+    """Those in one model."""
+
+    time: np.ndarray
+    event: np.ndarray
+    covariates: pd.DataFrame
+
+    def take(self, mask: np.ndarray) -> Self:
+        return type(self)(self.time[mask], self.event[mask], self.covariates[mask])
+
+    def model(self, name: str, variable: pd.Series, groups: pd.Series, term: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return a row for each term of Cox's model, and one for each patient of the curves."""
+        # The tested variable is column 0, a name that no covariate can have.
+        table = cox(self.time, self.event, pd.DataFrame({0: variable} | dict(self.covariates.items())))
+        variables, categories = table.pop("variable"), table.pop("category")
+        own = (variables == 0).to_numpy()
+        labels = variables.astype(str).where(categories == "", variables.astype(str) + ": " + categories)
+        heading = {"model": name, "term": labels.mask(own, categories + term), "covariate": ~own}
+        logrank = log_rank(self.time, self.event, groups.cat.codes.to_numpy())
+        table = pd.concat([pd.DataFrame(heading), table], axis=1).assign(
+            fdr=np.nan,
+            logrank_p=np.where(own, logrank, np.nan),
+            logrank_fdr=np.nan,
+            n_patients=len(self.time),
+            n_events=int(self.event.sum()),
+            n_left_out=0,
+        )
+        curves = pd.DataFrame({"model": name, "patient": groups.index, "group": groups.astype(str).to_numpy()})
+        return table, curves.assign(time=self.time, event=self.event).iloc[groups.argsort(kind="stable")]
+
+
+def _compare_groups(patients: _Patients, groups: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if not 2 <= groups.nunique() <= MOST_GROUPS:
+        raise InputError(f"`groupby` needs 2 to {MOST_GROUPS} groups, and {groups.name!r} has {groups.nunique()}.")
+    return patients.model(str(groups.name), groups, groups, f" vs {groups.cat.categories[0]}")
+
+
+def _screen(
+    feature: Feature, by: str, patients: _Patients, complete: np.ndarray, own_types: OwnTypes | None, n_tests: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Model one feature, on the patients who have it."""
+    values = (feature.values if feature.scale == "share" else feature.stabilised())[complete]
+    measured = ~np.isnan(values)
+    patients = patients.take(measured)
+    variable = pd.Series(values[measured], patients.covariates.index)
+    if by == "present":
+        above, names, term = variable > 0, ["absent", "present"], f"{feature.name} present"
+    else:
+        above, names, term = variable > variable.median(), ["low", "high"], f"{feature.name} (per SD)"
+        variable = variable / (variable.std() if variable.nunique() > 1 else 1)
+    groups = pd.Series(pd.Categorical.from_codes(above.astype(int), names), variable.index)
+    table, curves = patients.model(feature.name, variable, groups, term)
+
+    def permute(values: pd.Series, covariates: pd.DataFrame) -> float:
+        return permutation_p(patients.time, patients.event, values.to_numpy(float), covariates, n_tests)
+
+    # The feature is the first row, and its estimates say whether a test can be made at all.
+    estimable = not np.isnan(table.loc[0, "p_value"])
+    if estimable:
+        table.loc[0, "p_value"] = permute(variable, patients.covariates)
+    if not np.isnan(table.loc[0, "logrank_p"]):
+        table.loc[0, "logrank_p"] = permute(above, patients.covariates[[]])
+    if own_types:
+        abundance = own_types.of(feature)[complete][measured]
+        table = table.assign(own_types=", ".join(abundance.columns), p_beyond_types=np.nan)
+        if estimable and abundance.size:
+            table.loc[0, "p_beyond_types"] = permute(variable, adjusted_for(patients.covariates, abundance))
+    return table, curves
 
 
 def _outcome(time: pd.Series, event: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -155,13 +223,3 @@ def _outcome(time: pd.Series, event: pd.Series) -> tuple[np.ndarray, np.ndarray]
             f"{listing(event.unique(), 4)}."
         )
     return time.to_numpy(), event.to_numpy(bool)
-
-
-def _screened(share: pd.Series, by: str) -> tuple[pd.Series, pd.Series, str]:
-    """Return a structure's variable for the Cox model, its groups for the log-rank test, and its term."""
-    if by == "present":
-        variable, above, names, term = share, share > 0, ["absent", "present"], f"{share.name} present"
-    else:
-        variable, above, names = share / (share.std() or 1), share > share.median(), ["low", "high"]
-        term = f"{share.name} (per SD)"
-    return variable, pd.Series(pd.Categorical.from_codes(above.astype(int), names), index=share.index), term

@@ -61,7 +61,7 @@ class TrainingSet:
     def draw(cls, blocks: Blocks, tile_weights: np.ndarray) -> Self | None:
         """Take the tiles that have a weight, if there are any."""
         weight = np.repeat(tile_weights, _tile_sizes(blocks)[0])
-        rows = np.concatenate(blocks.samples)[weight > 0]
+        rows = drawn_rows(blocks, tile_weights)
         if not len(rows):
             return None
         tissue = blocks.tissue.take(rows)
@@ -78,6 +78,11 @@ class TrainingSet:
             np.concatenate([part.intact for part in parts]),
             np.concatenate([part.sample_size for part in parts]),
         )
+
+
+def drawn_rows(blocks: Blocks, tile_weights: np.ndarray) -> np.ndarray:
+    """Return the rows of the tiles that have a weight."""
+    return np.concatenate(blocks.samples)[np.repeat(tile_weights > 0, _tile_sizes(blocks)[0])]
 
 
 def choose_tiles(surveys: Sequence[Survey]) -> list[np.ndarray]:

@@ -1,0 +1,110 @@
+"""Fits to resampled cells, and what they show about a given result."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import dijkstra
+
+from hrchy_sc._geometry.neighbors import rows_by_group
+
+from . import constants
+from .content.composition import Composition
+from .content.profiles import Profiles
+from .data.blocks import Blocks
+from .data.neighborhoods import Neighborhoods
+from .data.products import CPU, one_hot, to_numpy
+from .data.tiles import Survey, TrainingSet, choose_tiles, drawn_rows
+from .data.tissue import Tissue, group_means, renumber
+from .fit import fit
+from .settings import Options
+
+_HIDDEN = 0.3
+# With fewer batches than this, their tiles are resampled instead.
+_ENOUGH_BATCHES = 5
+_SMALL_TILE = 64
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The labels of one fit (cells × levels), and the cells that it has not seen."""
+
+    labels: np.ndarray
+    hidden: np.ndarray
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """The training set of a tissue, so that the cost does not grow with its size."""
+
+    training: TrainingSet
+    rows: np.ndarray
+    """Where its cells are in the tissue."""
+    neighborhoods: Neighborhoods
+
+    @classmethod
+    def of(cls, tissue: Tissue) -> Self:
+        """Draw the training set."""
+        blocks = Blocks(tissue)
+        (tile_weights,) = choose_tiles([Survey.of(blocks)])
+        training = TrainingSet.join([draw for draw in [TrainingSet.draw(blocks, tile_weights)] if draw])
+        return cls(training, drawn_rows(blocks, tile_weights), Neighborhoods.of(training.tissue, CPU))
+
+    def refit(self, options: Options, seed: int, device: torch.device) -> Refit:
+        """Hide some cells, give the batches or the tiles random weights (a Bayesian bootstrap), and fit again."""
+        rng = np.random.default_rng(seed)
+        tissue = self.training.tissue
+        hidden = rng.random(len(tissue)) < _HIDDEN
+        block = tissue.batch if tissue.batch.max() + 1 >= _ENOUGH_BATCHES else np.arange(len(tissue)) // _SMALL_TILE
+        weight = self.training.weight * rng.exponential(size=block.max() + 1)[block]
+        shown = tissue.hiding(hidden)
+        model = fit(replace(self.training, tissue=shown, weight=weight), options, device, lambda: None).model
+        return Refit(model.groups[model.label(shown, device).argmax(axis=1)], hidden)
+
+    def describe(self, structure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return structures × columns of frequencies, free of batch effects, and the contact between structures."""
+        tissue = self.training.tissue
+        cells = Composition(tissue.types, self.training.weight, tissue.batch, 1.0, CPU)
+        profiles = Profiles.of(cells.count(one_hot(structure))[0], cells.average)
+        frequencies = profiles.enrichment * cells.average + constants.RARE_TYPE * cells.average.mean()
+        return frequencies, self._contact(structure)
+
+    def step(self, refit: Refit, parent: np.ndarray) -> float:
+        """Return how much of the difference between touching CNs of different parents lies between their nearer halves.
+
+        It is 1 at sharp borders, and 0.5 between the bands of a gradient. It is measured on the hidden cells, since
+        borders are drawn where the others happen to differ. A CN of the refit gets the `parent` of most of its cells.
+        """
+        tissue = self.training.tissue
+        values = tissue.types.toarray()
+        average = values.mean(axis=0)
+        values -= group_means(values, tissue.batch)[tissue.batch]
+        values /= np.sqrt(average + average.mean())
+        cn = renumber(refit.labels[:, 0])
+        members = rows_by_group(cn)
+        parent_of = np.array([np.bincount(parent[rows]).argmax() for rows in members])
+        contact = self._contact(cn) * (parent_of[:, None] < parent_of)
+        hops = [
+            dijkstra(self.neighborhoods.near.matrix, indices=rows, unweighted=True, min_only=True) for rows in members
+        ]
+
+        def means(own: int, other: int) -> np.ndarray:
+            """Of a CN's shown cells, its hidden ones, and the half of those that is nearer to the other CN."""
+            rows = members[own][np.isfinite(hops[other][members[own]])]
+            hidden = rows[refit.hidden[rows]]
+            nearer = hidden[np.argsort(hops[other][hidden], kind="stable")[: (len(hidden) + 1) // 2]]
+            parts = rows[~refit.hidden[rows]], hidden, nearer
+            return np.array([values[cells].sum(axis=0) / max(len(cells), 1) for cells in parts])
+
+        whole = near = 0.0
+        for first, second in np.argwhere(contact > 0):
+            direction, between_wholes, between_halves = means(first, second) - means(second, first)
+            whole += contact[first, second] * direction @ between_wholes
+            near += contact[first, second] * direction @ between_halves
+        return near / whole if whole > 0 else 0.0
+
+    def _contact(self, structure: np.ndarray) -> np.ndarray:
+        member = one_hot(structure)
+        contact = to_numpy(member.T @ (self.neighborhoods.near @ member))
+        return (contact + contact.T) / 2

@@ -1,0 +1,63 @@
+"""How much structures touch, against what their sizes would give."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from hrchy_sc._stats.scores import crosstab
+
+from .features.geometry import Geometry
+from .result import Result
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """Cases × structures × structures, symmetric. A pair that a case does not have is NaN."""
+
+    length: np.ndarray
+    expected: np.ndarray
+    """The case's whole border, shared out among the pairs by the product of their sizes."""
+    log2_ratio: np.ndarray
+
+    @classmethod
+    def of(cls, result: Result, level: str, geometry: Geometry) -> Self:
+        """Add up the borders of the finest structures."""
+        labels = result.labels(level)
+        count = len(labels.categories)
+        member = np.eye(count)[labels.categories.get_indexer(result.ancestors()[level])]
+        distinct = 1 - np.eye(count)
+        length = member.T @ geometry.border_lengths @ member * distinct
+
+        sizes = crosstab(geometry.case, labels.codes, (len(length), count)).astype(float)
+        pairs = sizes[:, :, None] * sizes[:, None] * distinct
+        total = length.sum(axis=(1, 2), keepdims=True)
+        expected = total * pairs / np.maximum(pairs.sum(axis=(1, 2), keepdims=True), 1)
+        # One cell's width is added to both, so that structures that never touch get a finite value.
+        width = geometry.cell_width[:, None, None]
+        log2_ratio = np.log2((length + width) / (expected + width))
+
+        present = sizes >= geometry.min_cells
+        possible = present[:, :, None] & present[:, None] & (distinct > 0)
+        return cls(*(np.where(possible, values, np.nan) for values in (length, expected, log2_ratio)))
+
+    def table(self, parents: pd.Series, cases: pd.Index) -> pd.DataFrame:
+        """Return a row for each case and ordered pair that it has."""
+        case, first, second = index = np.nonzero(~np.isnan(self.length))
+        parent = parents.to_numpy()
+        own_border = np.nansum(self.length, axis=2)[case, first]
+        return pd.DataFrame(
+            {
+                "case": pd.Categorical.from_codes(case, cases),
+                "structure": pd.Categorical.from_codes(first, parents.index),
+                "other": pd.Categorical.from_codes(second, parents.index),
+                "parent": parent[first],
+                "other_parent": parent[second],
+                "same_parent": parent[first] == parent[second],
+                "length": self.length[index],
+                "expected": self.expected[index],
+                "log2_ratio": self.log2_ratio[index],
+                "share_of_border": self.length[index] / np.where(own_border, own_border, np.nan),
+            }
+        )

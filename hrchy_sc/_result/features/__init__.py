@@ -1,0 +1,1 @@
+"""What is measured in each patient: shares, cell types in structures, contacts and shapes."""
