@@ -45,6 +45,11 @@ Counts = Annotated[Path | None, _option("For tables: a count matrix, as 10x h5, 
 IdKey = Annotated[str | None, _option("For tables: the column of cell IDs by which the second table is joined.")]
 Decimal = Annotated[str | None, _option("For tables: the decimal mark, if it is in doubt.")]
 Encoding = Annotated[str | None, _option("For tables: the text's encoding, if not UTF-8.")]
+Clinical = Annotated[Path | None, _option("A table of patients or samples, for the report's tests.")]
+ConditionKey = Annotated[str | None, _option("The clinical column whose groups are compared.")]
+TimeKey = Annotated[str | None, _option("The clinical column with the follow-up time.")]
+EventKey = Annotated[str | None, _option("The clinical column with 1 for an event and 0 for none.")]
+Covariates = Annotated[str | None, _option("Clinical columns to adjust for, as in 'age,grade'.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or auto.")]
 Scheduler = Annotated[str | None, _option("The address of a dask scheduler to run on.")]
 Overwrite = Annotated[bool, _option("Replace the outputs of an earlier run.", "--overwrite")]
@@ -71,6 +76,12 @@ def run(
     n_cn: Annotated[int | None, _option("The most CNs. By default chosen from the data.")] = None,
     n_tc: Annotated[int | None, _option("The most TCs. By default chosen from the data.")] = None,
     levels: Annotated[str | None, _option("Any depth instead, finest first, as in 'CN=14,zone=5,TC=2'.")] = None,
+    guide: Annotated[
+        str | None, _option("Your own TCs: a column, a table of cell types and lineages, or QuPath's GeoJSON files.")
+    ] = None,
+    pixel_size: Annotated[float | None, _option("For GeoJSON: a pixel's side in the unit of the coordinates.")] = None,
+    outside: Annotated[str | None, _option("For GeoJSON: a name for the cells outside the drawn regions.")] = None,
+    support_runs: Annotated[int, typer.Option(help="Refits for the structures' support. 0 leaves it out.")] = 3,
     preset: Annotated[Literal["default", "paper"], typer.Option(help="'paper' is the published model.")] = "default",
     smoothing: Annotated[float | None, _option("A factor on the measured scale. Larger is smoother.")] = None,
     no_batches: Annotated[bool, _option("Give all samples one version of each structure.", "--no-batches")] = False,
@@ -93,6 +104,11 @@ def run(
     id_key: IdKey = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    clinical: Clinical = None,
+    condition_key: ConditionKey = None,
+    time_key: TimeKey = None,
+    event_key: EventKey = None,
+    covariates: Covariates = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
@@ -124,6 +140,11 @@ def predict(
     id_key: IdKey = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    clinical: Clinical = None,
+    condition_key: ConditionKey = None,
+    time_key: TimeKey = None,
+    event_key: EventKey = None,
+    covariates: Covariates = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
@@ -141,12 +162,11 @@ def _call(function: str, given: dict[str, Any]) -> None:
             options["library_key"] = False
         if options.pop("no_batches", False):
             options["batch_key"] = False
-        if "coordinate_keys" in options:
-            options["coordinate_keys"] = [key.strip() for key in options["coordinate_keys"].split(",")]
+        for name in options.keys() & {"coordinate_keys", "covariates"}:
+            options[name] = [key.strip() for key in options[name].split(",")]
         if "levels" in options:
-            if not all(
-                pairs := [re.fullmatch(r"\s*(.+?)\s*=\s*(\d+)\s*", part) for part in options["levels"].split(",")]
-            ):
+            pairs = [re.fullmatch(r"\s*(.+?)\s*=\s*(\d+)\s*", part) for part in options["levels"].split(",")]
+            if not all(pairs):
                 raise hs.InputError("--levels must look like 'CN=14,zone=5,TC=2'.")
             options["levels"] = {pair[1]: int(pair[2]) for pair in pairs if pair}
         reading = options.keys() & {
@@ -171,7 +191,7 @@ def _plain_messages() -> Iterator[None]:
     def say(kind: str, message: object) -> None:
         text = str(message).replace("`library_key=False`", "--one-tissue")
         text = re.sub(
-            r"`(\w+_keys?|use_rep|layer|n_cn|n_tc|n_neighs|max_distance|smoothing|device|decimal|encoding|overwrite)(?:=([^`]*))?`",
+            r"`(\w+_keys?|use_rep|layer|guide|pixel_size|clinical|covariates|n_cn|n_tc|n_neighs|max_distance|smoothing|device|decimal|encoding|overwrite)(?:=([^`]*))?`",
             lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".strip(),
             text,
         )

@@ -32,7 +32,8 @@ LAYERS += [["pl", "datasets"], ["batch"], ["cli"]]
 @pytest.mark.parametrize("name", PUBLIC)
 def test_options_are_keyword_only_and_documented(name):
     parameters = inspect.signature(PUBLIC[name]).parameters.values()
-    assert all(p.kind is p.KEYWORD_ONLY for p in parameters if p.default is not p.empty)
+    positional = [p.name for p in parameters if p.default is not p.empty and p.kind is not p.KEYWORD_ONLY]
+    assert positional == (["groups"] if name == "tl.regroup" else [])  # it takes either the groups or their number
     section = re.split(r"\n\n", inspect.getdoc(PUBLIC[name]).partition("Parameters\n----------\n")[2])[0]
     documented = {word for line in section.splitlines() if not line.startswith(" ") for word in line.split(", ")}
     assert documented == {p.name for p in parameters}

@@ -25,7 +25,7 @@ def every_tool(adata):
 
 
 def every_plot(adata):
-    for name in sorted(set(hs.pl.__all__) - {"align", "stability"}):
+    for name in sorted(set(hs.pl.__all__) - {"align", "explore", "stability"}):
         getattr(hs.pl, name)(adata).figure.draw_without_rendering()
         plt.close("all")
 

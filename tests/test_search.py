@@ -39,7 +39,7 @@ def test_a_merge_is_the_best_of_all_pairs(seed):
         return merged.counts.gain().sum() - prices.of(merged)
 
     best = max(value(np.where(np.arange(6) == j, i, np.arange(6))) for i, j in combinations(range(6), 2))
-    assert value(merge_to(pooled, 5, prices, np.ones(6))) == pytest.approx(best)
+    assert value(merge_to(pooled, 5, prices, np.ones(6), np.zeros(6))) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -81,7 +81,7 @@ def test_a_sparse_product_equals_the_dense_one_in_value_and_gradient():
 @pytest.mark.parametrize("n_neighs", [6, 20, 100])
 def test_neighbourhoods_have_about_the_same_size_on_any_graph(n_neighs):
     xy, zeros = np.random.default_rng(0).random((3000, 2)), np.zeros(3000, int)
-    found = Neighborhoods.of(Tissue(knn_distances(xy, zeros, n_neighs), None, xy, zeros, zeros), CPU)
+    found = Neighborhoods.of(Tissue(knn_distances(xy, zeros, n_neighs), None, xy, zeros, zeros, zeros - 1), CPU)
     for walk, size in ((found.near, constants.NEAR), (found.wide, constants.WIDE)):
         assert walk.matrix.nnz / 3000 == pytest.approx(size, rel=0.25)
         assert not walk.matrix.diagonal().any()
@@ -92,7 +92,7 @@ def test_the_training_set_is_bounded_and_stands_for_the_samples_by_their_roots(t
     tiles = np.tile(tiles, copies)[: 1 + 3000 * len(tiles) // sum(tiles)]
     sample = np.repeat(np.arange(len(tiles)), tiles)
     pieces = sparse.csr_array(np.ones((8 * len(sample), 1), np.float32))
-    (weight,) = choose_tiles([Survey(np.full(len(sample), 512), 512 * tiles[sample], pieces)])
+    (weight,) = choose_tiles([Survey(np.full(len(sample), 512), 512 * tiles[sample], pieces, np.empty((0, 2), int))])
     most = constants.TRAINING_CELLS + 512 * (constants.UNUSUAL_TILES + 1)
     assert min(512 * len(sample), 99_000) <= 512 * np.count_nonzero(weight) <= most
     larger = tiles > np.median(tiles)

@@ -28,6 +28,14 @@ def pieces(rasters: Sequence[Raster], labels: np.ndarray, min_cells: int) -> lis
     return sorted(found, key=lambda piece: (piece.structure, -len(piece.rows)))
 
 
+def rings_of(found: Sequence[Piece], tolerance: float = 0) -> list[np.ndarray]:
+    """Return the points of each closed line of these pieces, simplified within a tolerance."""
+    outlines = shapely.simplify(
+        np.array([piece.outline for piece in found], object), tolerance, preserve_topology=False
+    )
+    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(outlines))]
+
+
 def circularity(outlines: Any) -> np.ndarray:
     """Return 4π area / perimeter², which is 1 for a disc."""
     return 4 * np.pi * shapely.area(outlines) / shapely.length(outlines) ** 2

@@ -18,6 +18,7 @@ from .cell_types import CellTypes
 from .container import Data, table_of
 from .expression import Expression
 from .graph import Graph, Recipe
+from .guide import read_annotation
 from .keys import Keys
 from .limits import check_sample
 from .names import complete_labels
@@ -35,6 +36,8 @@ class Inputs:
     """Each cell's batch, numbered by first appearance."""
     params: dict[str, Any]
     """Where they came from."""
+    annotation: pd.Categorical | None = None
+    """The regions that the user has drawn."""
 
     @classmethod
     def read(cls, data: Data, keys: Keys, recipe: Recipe | None = None, rebuild: bool = False) -> Self:
@@ -45,6 +48,7 @@ class Inputs:
         keys = keys.completed()
         types = CellTypes.read(adata, keys.cell_type_key, keys.proportions_key) if keys.names_types else None
         expression = None if keys.use_rep is None else Expression.read(adata, keys.use_rep, keys.layer)
+        annotation = None if keys.guide_key is None else read_annotation(adata, keys.guide_key)
         if rebuild and recipe:
             graph = Graph.build(data, adata, keys.spatial_key or "spatial", keys.library_key, recipe)
         else:
@@ -58,7 +62,7 @@ class Inputs:
             expression.note()
         elif types:
             types.note_missing()
-        return cls(types, expression, graph, batch, _where_from(graph, keys))
+        return cls(types, expression, graph, batch, _where_from(graph, keys), annotation)
 
     @classmethod
     def like(cls, fitted: Mapping[str, Any], data: Data, keys: Keys) -> Self:
@@ -74,6 +78,11 @@ class Inputs:
     def type_names(self) -> list[str]:
         """Return the cell types, if there are any."""
         return self.types.names if self.types else []
+
+    @property
+    def region_names(self) -> list[str]:
+        """Return the drawn regions, if there are any."""
+        return [] if self.annotation is None else list(self.annotation.categories)
 
     def excerpt(self) -> Excerpt | None:
         """Return some cells' expression, if there is any."""
@@ -96,11 +105,11 @@ class Inputs:
         """Return the vocabulary of these cells alone, and the cells in it."""
         excerpt = self.excerpt()
         if excerpt is None:
-            vocabulary = Vocabulary(self.type_names)
+            vocabulary = Vocabulary(self.type_names, regions=self.region_names)
             return vocabulary, self.tissue(vocabulary)
         components = Components.learn(excerpt)
         scores = self.scores(components)
-        vocabulary = Vocabulary(self.type_names, Programs.learn(components, self.moments(scores)))
+        vocabulary = Vocabulary(self.type_names, Programs.learn(components, self.moments(scores)), self.region_names)
         return vocabulary, self.tissue(vocabulary, scores)
 
     def tissue(self, vocabulary: Vocabulary, scores: Scores | None = None) -> Tissue:
@@ -112,7 +121,18 @@ class Inputs:
                 logger.info(f"{(~scores.known).sum():,} cells have no values. They are labelled from their neighbours.")
             fractions = vocabulary.programs.fractions(scores, self._corrected_batch)
             columns = side_by_side(fractions, scores.known, columns)
-        return Tissue(self.graph.adjacency, columns, self.graph.layout.xy, self.graph.layout.codes, self.batch)
+        layout = self.graph.layout
+        return Tissue(self.graph.adjacency, columns, layout.xy, layout.codes, self.batch, self._regions(vocabulary))
+
+    def _regions(self, vocabulary: Vocabulary) -> np.ndarray:
+        if self.annotation is None:
+            return np.full(len(self.batch), -1, np.int16)
+        if unknown := [name for name in self.region_names if name not in vocabulary.regions]:
+            raise InputError(
+                f"`obs[{self.params['guide_key']!r}]` has {listing(unknown)}, and the reference was guided by "
+                f"{listing(vocabulary.regions)}. Use those names, or drop the column."
+            )
+        return self.annotation.set_categories(vocabulary.regions).codes.astype(np.int16)
 
     @property
     def _corrected_batch(self) -> np.ndarray | None:

@@ -19,6 +19,7 @@ class Keys:
     proportions_key: str | None = None
     use_rep: str | None = None
     layer: str | None = None
+    guide_key: str | None = None
     spatial_key: str | None = None
     library_key: LibraryKey = None
     batch_key: BatchKey = None
@@ -48,6 +49,8 @@ class Keys:
         if self.use_rep is None and self.layer is None:
             usual["use_rep"] = fitted.get("use_rep")
             usual["layer"] = fitted["layer"] if fitted.get("layer", "") in adata.layers else None
+        if fitted.get("guide_key") in adata.obs:
+            usual["guide_key"] = fitted["guide_key"]
         if self.library_key is None and fitted.get("library_key") in adata.obs:
             usual["library_key"] = fitted["library_key"]
         if self.batch_key is None and (fitted.get("batch_key") in adata.obs or not fitted.get("batch_key", True)):

@@ -31,7 +31,7 @@ ORIGIN = "_origin"
 """The ending of the column of `obs` that says which fit labelled a cell."""
 
 PATIENTS = "patient|donor|subject|participant|caseid|mouse|animal|pid"
-_SAMPLES = f"sample|library|image|img|roi|fov|slide|section|slice|core|batch|region|origident|{PATIENTS}"
+SAMPLE_NAMES = f"sample|library|image|img|roi|fov|slide|section|slice|core|batch|region|origident|{PATIENTS}"
 _MOST_IMAGES = 5000
 
 
@@ -112,7 +112,7 @@ def as_numbers(values: object, name: str) -> np.ndarray:
 
 def is_sample_column(adata: AnnData, key: str) -> bool:
     """Say whether a column is called like one of samples."""
-    return is_called(key, _SAMPLES) or key == region_key(adata) or str(key).endswith(ORIGIN)
+    return is_called(key, SAMPLE_NAMES) or key == region_key(adata) or str(key).endswith(ORIGIN)
 
 
 def grouping_columns(adata: AnnData, but: str | None = None) -> Iterator[tuple[str, np.ndarray]]:

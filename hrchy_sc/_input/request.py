@@ -47,11 +47,13 @@ class Request:
         checked = _settings(preset, settings or {})
         return cls(check_levels(n_cn, n_tc, levels), preset, checked, factor, seed_of(rng))
 
-    def options(self, keys: Keys) -> Options:
+    def options(self, keys: Keys, guided: bool = False) -> Options:
         """Return what the model is told. The published model has no batches."""
         adapts = keys.batch_key is not False and self.preset == "default"
         if keys.batch_key and not adapts:
             raise InputError("The paper preset has no batches. Leave `batch_key` out, or use the default preset.")
+        if guided and self.preset == "paper":
+            raise InputError("The paper preset takes no `guide`. Use the default preset.")
         if keys.names_expression and self.preset == "paper":
             raise InputError("The paper preset reads cell types or fractions. For `use_rep`, use the default preset.")
         if keys.names_expression and not keys.names_types:
@@ -81,6 +83,10 @@ class Request:
             warn("The cells show no spatial structure, so all cells are in one structure at each level.")
             return
         pairs = list(zip(self.levels.items(), found, strict=True))
+        if model.guide:
+            (name, _), n = pairs.pop()
+            if n < len(model.guide.bias):
+                warn(f"Only {n} of the guide's {len(model.guide.bias)} names prevail anywhere, so {name} has {n}.")
         if chosen := [f"{n} at level {name}" for (name, count), n in pairs if count is None]:
             logger.info(f"Numbers chosen from the data: {', '.join(chosen)}.")
         if fewer := [f"{n} of {count} at level {name}" for (name, count), n in pairs if count and n < count]:

@@ -15,6 +15,8 @@ class Vocabulary:
 
     cell_types: Sequence[str]
     programs: Programs | None = None
+    regions: Sequence[str] = ()
+    """The names of a guide's compartments."""
 
 
 def side_by_side(programs: np.ndarray, measured: np.ndarray, types: sparse.csr_array | None) -> sparse.csr_array:

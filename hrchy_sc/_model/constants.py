@@ -99,6 +99,11 @@ SPECK = 0.1
 MARGIN = 0.05
 """By this much a grouping must be clearer than that into two, when the number of groups is chosen."""
 
+# The guide
+
+GUIDE_FREEDOM = 1000.0
+"""The inverse of the penalty on the weights that extend drawn regions. Cells near each other are not independent."""
+
 # The network
 
 LAYERS = 4

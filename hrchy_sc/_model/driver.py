@@ -31,8 +31,11 @@ class Part(Protocol):
 
 def run(
     parts: Sequence[Part], options: Options, device: torch.device, each: Map, show_progress: bool
-) -> tuple[Fit, np.ndarray]:
-    """Fit one model to all parts, and hand each its result. Return the fit, and the cells that each unit wins."""
+) -> tuple[Fit, np.ndarray, TrainingSet]:
+    """Fit one model to all parts, and hand each its result.
+
+    Return the fit, the cells that each unit wins, and the training set.
+    """
     surveys = each("Surveying", _survey, [(part,) for part in parts])
     tile_weights = choose_tiles(surveys)
     draws = each("Sampling", _draw, zip(parts, tile_weights, strict=True))
@@ -41,15 +44,15 @@ def run(
     with progress_bar(options.settings.steps, "Finding structures", show_progress) as bar:
         fitted = fit(training, options, device, bar.update)
     sizes = each("Labelling", _label, [(part, fitted.model, device) for part in parts])
-    return fitted, np.sum(sizes, axis=0)
+    return fitted, np.sum(sizes, axis=0), training
 
 
 def run_here(
     tissue: Tissue, options: Options, device: torch.device, show_progress: bool = False
 ) -> tuple[Fit, np.ndarray, np.ndarray]:
-    """Run on cells that are in memory. Return what `run` does, and cells × units."""
+    """Run on cells that are in memory. Return the fit, the cells that each unit wins, and cells × units."""
     part = _InMemory(Blocks(tissue))
-    fitted, sizes = run([part], options, device, _one_by_one, show_progress)
+    fitted, sizes, _ = run([part], options, device, _one_by_one, show_progress)
     return fitted, sizes, part.soft
 
 

@@ -9,11 +9,13 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from .content.composition import Composition, noise_level
+from .content.guide import Guide
 from .content.novelty import usual_misfit
 from .content.profiles import Profiles
 from .data.neighborhoods import Neighborhoods
 from .data.sheets import sheet_types
 from .data.tiles import TrainingSet
+from .data.tissue import Tissue
 from .model import Model
 from .networks import mean_field_training
 from .networks.history import History
@@ -64,6 +66,12 @@ def _in_one_batch(training: TrainingSet) -> TrainingSet:
     return replace(training, tissue=tissue)
 
 
+def _guide(tissue: Tissue, neighborhoods: Neighborhoods, options: Options) -> Guide | None:
+    if options.lineages is not None:
+        return Guide.of_lineages(options.lineages)
+    return Guide.learn(tissue, neighborhoods, options.counts[-1] or 0) if options.guided else None
+
+
 class _Fitter:
     """The steps of a fit, and what they share."""
 
@@ -81,7 +89,9 @@ class _Fitter:
         self.cells = self._cells_of(self.training, noise_level(tissue.types))
         whole = Neighborhoods.of(tissue, device)
         self.sheet_types = sheet_types(tissue.types, whole.near.matrix, whole.wide.matrix)
-        self.neighborhoods = whole.with_sheets(tissue, self.sheet_types)
+        self.guide = _guide(tissue, whole, options)
+        region = self.guide.assign(tissue, whole) if self.guide else None
+        self.neighborhoods = replace(whole.with_sheets(tissue, self.sheet_types), region=region)
         section = float(np.median(training.sample_size))
         self.scale = Scale.measure(self.cells, self.neighborhoods, section, options)
         self.cells.noise = self.scale.noise
@@ -100,7 +110,7 @@ class _Fitter:
         network, profiles, history = mean_field_training.train(
             cells, self.neighborhoods, start, self.scale, self.options, self.advance
         )
-        return Fit(self._model(network.state_dict(), profiles, network.groups), history)
+        return Fit(replace(self._model(network.state_dict(), profiles, network.groups), guide=self.guide), history)
 
     def paper(self, settings: PaperSettings) -> Fit:
         from .networks.paper.training import train  # PyG takes seconds to import

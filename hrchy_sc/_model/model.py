@@ -1,6 +1,6 @@
 """A fitted model, and the one way in which cells get their labels, in a fit and in a prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .content.composition import Composition
+from .content.guide import Guide
 from .content.novelty import misfit
 from .content.profiles import Profiles
 from .data.neighborhoods import Neighborhoods
@@ -45,6 +46,7 @@ class Model:
     """Which types form thin sheets."""
     usual_misfit: float = 1.0
     """The misfit that almost no training cell exceeds."""
+    guide: Guide | None = None
 
     def label(self, block: Tissue, device: torch.device) -> np.ndarray:
         """Return cells × units, with rows that sum to 1."""
@@ -74,7 +76,9 @@ class Model:
         return misfit(cells, tensor(unseen[:, None]), tensor(soft), of_units, self.adaptation != "never", neighborhoods)
 
     def _neighborhoods(self, block: Tissue, device: torch.device) -> Neighborhoods:
-        return Neighborhoods.of(block, device).with_sheets(block, self.sheet_types)
+        whole = Neighborhoods.of(block, device)
+        region = self.guide.assign(block, whole) if self.guide else None
+        return replace(whole.with_sheets(block, self.sheet_types), region=region)
 
     def _cells(self, block: Tissue, device: torch.device) -> Composition:
         return Composition(block.types, np.ones(len(block)), block.batch, self.scale.noise, device)

@@ -1,6 +1,7 @@
 """Fits to resampled cells, and what they show about a given result."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,9 +19,11 @@ from .data.products import CPU, one_hot, to_numpy
 from .data.tiles import Survey, TrainingSet, choose_tiles, drawn_rows
 from .data.tissue import Tissue, group_means, renumber
 from .fit import fit
-from .settings import Options
+from .settings import DefaultSettings, Options
 
 _HIDDEN = 0.3
+# Two epochs settle the tree, and further ones only move borders.
+_STEPS = 6
 # With fewer batches than this, their tiles are resampled instead.
 _ENOUGH_BATCHES = 5
 _SMALL_TILE = 64
@@ -39,20 +42,23 @@ class Resampler:
     """The training set of a tissue, so that the cost does not grow with its size."""
 
     training: TrainingSet
-    rows: np.ndarray
-    """Where its cells are in the tissue."""
-    neighborhoods: Neighborhoods
 
     @classmethod
-    def of(cls, tissue: Tissue) -> Self:
-        """Draw the training set."""
+    def of(cls, tissue: Tissue) -> tuple[Self, np.ndarray]:
+        """Draw the training set. Also return where its cells are in the tissue."""
         blocks = Blocks(tissue)
         (tile_weights,) = choose_tiles([Survey.of(blocks)])
         training = TrainingSet.join([draw for draw in [TrainingSet.draw(blocks, tile_weights)] if draw])
-        return cls(training, drawn_rows(blocks, tile_weights), Neighborhoods.of(training.tissue, CPU))
+        return cls(training), drawn_rows(blocks, tile_weights)
+
+    @cached_property
+    def neighborhoods(self) -> Neighborhoods:
+        """Return those of the training set."""
+        return Neighborhoods.of(self.training.tissue, CPU)
 
     def refit(self, options: Options, seed: int, device: torch.device) -> Refit:
-        """Hide some cells, give the batches or the tiles random weights (a Bayesian bootstrap), and fit again."""
+        """Hide some cells, weight the batches or the tiles at random (a Bayesian bootstrap), and fit unguided."""
+        options = replace(options, settings=DefaultSettings(steps=_STEPS), guided=False, lineages=None)
         rng = np.random.default_rng(seed)
         tissue = self.training.tissue
         hidden = rng.random(len(tissue)) < _HIDDEN

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class DefaultSettings:
@@ -51,3 +53,7 @@ class Options:
     seed: int
     continuous: bool = False
     """Whether the columns include expression programs."""
+    guided: bool = False
+    """Whether the top level is the user's: that of `lineages`, or else of the tissue's drawn regions."""
+    lineages: np.ndarray | None = None
+    """Columns × lineages, one-hot."""

@@ -1,5 +1,6 @@
 """Colours that show the nesting: a band of hues for each top structure, and shades within it for those below."""
 
+import re
 from copy import copy
 from functools import cache
 from itertools import product
@@ -87,6 +88,15 @@ def nested_colors(tree: pd.DataFrame) -> pd.DataFrame:
         for units, member, shades in zip(families, members, picked, strict=True):
             colors.loc[units.index, level] = palette.dark_to_light(shades)[member.codes]
     return colors
+
+
+def hex_color(color: str) -> str:
+    """Return any of matplotlib's colours, which users may have put in `uns`, as a hex code."""
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", str(color)):
+        return color
+    from matplotlib.colors import to_hex
+
+    return to_hex(color)
 
 
 def distinct_colors(count: int) -> np.ndarray:

@@ -6,8 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hrchy_sc._stats.scores import crosstab
-
 from .features.geometry import Geometry
 from .result import Result
 
@@ -30,7 +28,7 @@ class Contacts:
         distinct = 1 - np.eye(count)
         length = member.T @ geometry.border_lengths @ member * distinct
 
-        sizes = crosstab(geometry.case, labels.codes, (len(length), count)).astype(float)
+        sizes = result.count(geometry.case, level).astype(float)
         pairs = sizes[:, :, None] * sizes[:, None] * distinct
         total = length.sum(axis=(1, 2), keepdims=True)
         expected = total * pairs / np.maximum(pairs.sum(axis=(1, 2), keepdims=True), 1)

@@ -1,6 +1,10 @@
 """The connected instances of a level's structures, as a table with outlines."""
 
-import geopandas
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -12,6 +16,12 @@ from hrchy_sc._input.options import one_of, whole_number
 
 from .result import Result
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Pieces = dict[str, list[Piece]]
+"""Those of each sample."""
+
 
 def smallest_instance(result: Result, min_cells: int | None = None) -> int:
     """Return the cells that an instance needs. A clump the size of one neighbourhood can arise by chance."""
@@ -20,40 +30,60 @@ def smallest_instance(result: Result, min_cells: int | None = None) -> int:
     return whole_number(min_cells, "min_cells")
 
 
-def instances(result: Result, level: str, min_cells: int | None) -> tuple[geopandas.GeoDataFrame, pd.Categorical]:
-    """Return a row for each instance, and each cell's instance."""
-    min_cells = smallest_instance(result, min_cells)
-    layout, labels = result.layout(), result.labels(level)
+def pieces_by_sample(result: Result, levels: Sequence[str], min_cells: int | None = None) -> dict[str, Pieces]:
+    """Return the pieces of each level. All levels share one raster of each sample."""
+    least = smallest_instance(result, min_cells)
+    layout = result.layout()
+    codes = [result.labels(level).codes for level in levels]
 
-    def trace(rows: np.ndarray) -> list[Piece]:
-        return pieces(rasters_of(layout.xy[rows], min_cells), labels.codes[rows], min_cells)
+    def trace(rows: np.ndarray) -> list[list[Piece]]:
+        rasters = rasters_of(layout.xy[rows], least)
+        found = [pieces(rasters, of_level[rows], least) for of_level in codes]
+        return [[replace(piece, rows=rows[piece.rows]) for piece in of_level] for of_level in found]
 
-    of_cell = np.full(len(labels), -1)
-    found: list[tuple[str, str, int, shapely.Geometry]] = []
     samples = layout.rows()
-    for (sample, rows), of_sample in zip(samples.items(), in_threads(trace, samples.values()), strict=True):
-        for piece in of_sample:
-            of_cell[rows[piece.rows]] = len(found)
-            found.append((sample, labels.categories[piece.structure], len(piece.rows), piece.outline))
-    table = pd.DataFrame(found, columns=["sample", "structure", "n_cells", "geometry"])
-    outlines = table.pop("geometry").to_numpy()
-    table.insert(0, "component", (np.arange(len(table)) + 1).astype(str))
-    table.insert(3, "parent", table["structure"].map(result.parents(level)))
-    area, perimeter, centre = shapely.area(outlines), shapely.length(outlines), shapely.centroid(outlines)
+    by_level = zip(*in_threads(trace, samples.values()), strict=True)
+    return {level: dict(zip(samples, found, strict=True)) for level, found in zip(levels, by_level, strict=True)}
+
+
+def instance_table(found: Pieces, parents: pd.Series) -> pd.DataFrame:
+    """Return a row for each piece, with its measures and its outline."""
+    rows = [(sample, piece) for sample, of_sample in found.items() for piece in of_sample]
+    structure = [piece.structure for _, piece in rows]
+    outlines = np.array([piece.outline for _, piece in rows], object)
+    area, centre = shapely.area(outlines), shapely.centroid(outlines)
     boxes = [shapely.get_coordinates(box)[:3] for box in shapely.oriented_envelope(outlines)]
     sides = np.linalg.norm(np.diff(np.reshape(boxes, (-1, 3, 2)), axis=1), axis=2)
-    table = table.assign(
-        area=area,
-        perimeter=perimeter,
-        circularity=circularity(outlines),
-        solidity=area / shapely.area(shapely.convex_hull(outlines)),
-        elongation=1 - sides.min(axis=1) / sides.max(axis=1),
-        x=shapely.get_x(centre),
-        y=shapely.get_y(centre),
+    return pd.DataFrame(
+        {
+            "component": (np.arange(len(rows)) + 1).astype(str),
+            "sample": np.array([sample for sample, _ in rows], object),
+            "structure": parents.index.to_numpy()[structure],
+            "parent": parents.to_numpy()[structure],
+            "n_cells": np.array([len(piece.rows) for _, piece in rows], int),
+            "area": area,
+            "perimeter": shapely.length(outlines),
+            "circularity": circularity(outlines),
+            "solidity": area / shapely.area(shapely.convex_hull(outlines)),
+            "elongation": 1 - sides.min(axis=1) / sides.max(axis=1),
+            "x": shapely.get_x(centre),
+            "y": shapely.get_y(centre),
+            "geometry": outlines,
+        }
     )
-    return geopandas.GeoDataFrame(table, geometry=list(outlines)), pd.Categorical.from_codes(
-        of_cell, table["component"]
-    )
+
+
+def instances(result: Result, level: str, min_cells: int | None) -> tuple["GeoDataFrame", pd.Categorical]:
+    """Return a row for each instance, and each cell's instance."""
+    from geopandas import GeoDataFrame
+
+    found = pieces_by_sample(result, [level], min_cells)[level]
+    table = instance_table(found, result.parents(level))
+    of_cell = np.full(result.adata.n_obs, -1)
+    for number, piece in enumerate(chain.from_iterable(found.values())):
+        of_cell[piece.rows] = number
+    outlines = list(table.pop("geometry"))
+    return GeoDataFrame(table, geometry=outlines), pd.Categorical.from_codes(of_cell, table["component"])
 
 
 def of_sample(result: Result, sample: str | None) -> Result:

@@ -26,6 +26,16 @@ def write_origin(adata: AnnData, key: str, xy: np.ndarray, part: str | None) -> 
     adata.obs[key + ORIGIN] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [name])
 
 
+def mark_regrouped(adata: AnnData, key: str) -> None:
+    """Note a new tree. It counts as another fit, since its TC1 is not the old one."""
+    record = adata.uns[key]
+    fit = digest(np.frombuffer(f"{record.get('fit')} {record['tree'].to_csv()}".encode(), np.uint8))
+    adata.uns[key] = {**record, "fit": fit, "params": {**record["params"], "regrouped": True}}
+    if key + ORIGIN in adata.obs:
+        origins = as_labels(adata.obs[key + ORIGIN])
+        adata.obs[key + ORIGIN] = origins.rename_categories(lambda name: f"{fit}:{name.partition(':')[2]}")
+
+
 def joined_parts(adata: AnnData, key: str, record: Mapping[str, Any]) -> pd.Categorical | None:
     """Return each cell's part, if several were joined. Refuse labels that are not all from the record's fit."""
     if key + ORIGIN not in adata.obs:

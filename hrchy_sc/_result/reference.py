@@ -30,6 +30,7 @@ _INPUT_PARAMS = {
     "proportions_key",
     "use_rep",
     "layer",
+    "guide_key",
     "spatial_key",
     "library_key",
     "batch_key",
@@ -74,6 +75,18 @@ class Reference:
         """Return the columns of `obs` that a prediction under this key writes."""
         return list(level_keys(list(self.record["params"]["levels"]), key_added))
 
+    def record_for(self, key_added: str) -> dict[str, Any]:
+        """Return the record with the columns of this key, and without the places of the reference's own inputs."""
+        renamed = dict(zip(self.record["tree"].columns, self.keys(key_added), strict=True))
+        loss = self.record["loss"]
+        return {
+            **self.record,
+            "params": {name: value for name, value in self.record["params"].items() if name not in _INPUT_PARAMS},
+            "tree": self.record["tree"].rename(columns=renamed),
+            "colors": self.record["colors"].rename(columns=renamed),
+            "loss": loss.assign(level=loss["level"].cat.rename_categories(renamed)),
+        }
+
     def apply(self, inputs: Inputs, device: "torch.device") -> tuple[np.ndarray, np.ndarray]:
         """Return cells × units, and each cell's novelty."""
         from hrchy_sc._model import driver
@@ -98,11 +111,8 @@ class Reference:
     ) -> AnnData:
         """Write the labels, with the model, so that the AnnData can serve as a reference in its turn."""
         keys = self.keys(key_added)
-        params = {name: value for name, value in self.record["params"].items() if name not in _INPUT_PARAMS}
-        record = {**self.record, "params": params | inputs.params}
-        renamed = dict(zip(record["tree"].columns, keys, strict=True))
-        record["tree"], record["colors"] = (record[name].rename(columns=renamed) for name in ("tree", "colors"))
-        record["loss"] = record["loss"].assign(level=record["loss"]["level"].cat.rename_categories(renamed))
+        record = self.record_for(key_added)
+        record["params"] |= inputs.params
         adata = write_result(adata, key_added, record, labels_from(soft, record["tree"]), copy)
         write_origin(adata, key_added, inputs.graph.layout.xy, part)
         inputs.graph.write(adata)

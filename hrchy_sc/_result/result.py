@@ -16,11 +16,14 @@ from hrchy_sc._input.layout import ORIGIN, Layout, read_samples
 from hrchy_sc._input.names import as_column, as_text, complete_labels
 from hrchy_sc._input.options import one_of
 from hrchy_sc._messages import InputError, listing
+from hrchy_sc._stats.scores import crosstab
 
 from .origin import joined_parts, samples_apart
 
 FORMAT = 3
 KEY = "hierarchy"
+ROW_SIZES = "hierarchy_row_size"
+"""The column with the cells that each row stands for, in the summary of a run."""
 
 
 def records(uns: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,6 +100,16 @@ class Result:
         if f"{level}_soft" not in self.adata.obsm:
             raise InputError(f"`obsm['{level}_soft']` is gone. Run `hs.tl.hierarchy` or `hs.tl.predict` again.")
         return self.adata.obsm[f"{level}_soft"]
+
+    def confidence(self, level: str) -> np.ndarray:
+        """Return each cell's largest soft assignment."""
+        return self.soft(level).to_numpy().max(axis=1)
+
+    def count(self, groups: np.ndarray, level: str) -> np.ndarray:
+        """Return groups × structures of cells, from each row's group."""
+        labels = self.labels(level)
+        shape = int(groups.max()) + 1, len(labels.categories)
+        return crosstab(groups, labels.codes, shape, self.adata.obs.get(ROW_SIZES)).astype(int)
 
     def parent_level(self, level: str) -> str | None:
         """Return the next coarser level."""

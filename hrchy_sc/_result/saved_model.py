@@ -23,11 +23,12 @@ def plain(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def pack(model: "Model") -> dict[str, Any]:
     """Return the record of a model."""
-    return asdict(model)
+    return {name: value for name, value in asdict(model).items() if value is not None}
 
 
 def unpack(record: Mapping[str, Any]) -> "Labeller":
     """Return the model of a result's record."""
+    from hrchy_sc._model.content.guide import Guide
     from hrchy_sc._model.content.profiles import Profiles
     from hrchy_sc._model.model import Model
     from hrchy_sc._model.networks.format1 import Format1Model
@@ -38,6 +39,8 @@ def unpack(record: Mapping[str, Any]) -> "Labeller":
     scale = plain(stored.pop("scale"))
     if record["format"] == 1:
         return Format1Model(settings, scale, **stored)
+    if "guide" in stored:
+        stored["guide"] = Guide(**stored["guide"])
     profiles = Profiles(**stored.pop("profiles"))
     return Model(PRESETS[record["params"]["preset"]](**settings), Scale(**scale), profiles=profiles, **stored)
 
@@ -47,16 +50,18 @@ def pack_vocabulary(vocabulary: Vocabulary) -> dict[str, Any]:
     entries: dict[str, Any] = {"cell_types": np.array(vocabulary.cell_types, dtype=object)}
     if vocabulary.programs:
         entries["programs"] = asdict(vocabulary.programs)
+    if vocabulary.regions:
+        entries["regions"] = np.array(vocabulary.regions, dtype=object)
     return entries
 
 
 def unpack_vocabulary(record: Mapping[str, Any]) -> Vocabulary:
     """Undo `pack_vocabulary`."""
-    if "programs" not in record:
-        return Vocabulary(list(record["cell_types"]))
-    stored = plain(record["programs"])
-    components = Components(**stored.pop("components"))
-    return Vocabulary(list(record["cell_types"]), Programs(components, **stored))
+    programs = None
+    if "programs" in record:
+        stored = plain(record["programs"])
+        programs = Programs(Components(**stored.pop("components")), **stored)
+    return Vocabulary(list(record["cell_types"]), programs, list(record.get("regions", ())))
 
 
 def loss_table(history: Mapping[tuple[int, str], np.ndarray], levels: Sequence[str]) -> pd.DataFrame:

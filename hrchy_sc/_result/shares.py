@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from hrchy_sc._stats.scores import crosstab
-
 from .result import Result
 
 MIN_FRACTION = 0.01
@@ -14,7 +12,7 @@ MIN_FRACTION = 0.01
 def shares(result: Result, level: str, cases: pd.Categorical, min_fraction: float = MIN_FRACTION) -> pd.DataFrame:
     """Return a row for each case and structure, in that order."""
     labels, parents = result.labels(level), result.parents(level)
-    counts = crosstab(cases.codes, labels.codes, (len(cases.categories), len(labels.categories)))
+    counts = result.count(cases.codes, level)
     of_parent = pd.DataFrame(counts.T).groupby(parents.to_numpy()).transform("sum").to_numpy().T
     fraction = counts / counts.sum(axis=1, keepdims=True)
     case, structure = np.indices(counts.shape).reshape(2, -1)

@@ -3,12 +3,16 @@
 A tree is a table of units × levels (finest first) of categoricals. A unit that won no cell has no names.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hrchy_sc._input.names import as_column
+
+if TYPE_CHECKING:
+    from hrchy_sc._model.model import Model
 
 Labels = dict[str, tuple[pd.Categorical, pd.DataFrame]]
 """For each level, the cells' structures and their soft assignments."""
@@ -27,6 +31,23 @@ def name_units(groups: np.ndarray, cells: np.ndarray, levels: Mapping[str, str])
         codes[used] = rank
         columns[key] = pd.Categorical.from_codes(codes, [f"{stem}{i + 1}" for i in range(rank.max() + 1)])
     return pd.DataFrame(columns, index=np.arange(len(used)).astype(str))[list(levels)]
+
+
+def tree_of(model: "Model", cells: np.ndarray, levels: Mapping[str, str], regions: Sequence[str]) -> pd.DataFrame:
+    """Name a model's structures. The top ones of a guided fit take the names of the guide's regions."""
+    tree = name_units(model.groups, cells, levels)
+    if model.guide:
+        top = tree.columns[-1]
+        names = (
+            pd.Series(np.array(regions, object)[model.groups[:, -1]]).groupby(tree[top].array, observed=True).first()
+        )
+        tree[top] = tree[top].cat.rename_categories(list(names))
+    return tree
+
+
+def ancestors_in(tree: pd.DataFrame) -> pd.DataFrame:
+    """Return a row of names for each finest structure, in their order."""
+    return tree.dropna().drop_duplicates().sort_values(tree.columns[0]).astype(object).reset_index(drop=True)
 
 
 def labels_from(soft: np.ndarray, tree: pd.DataFrame) -> Labels:

@@ -51,10 +51,9 @@ def new_record(
 def check_room(adata: AnnData, key: str, levels: Sequence[str], inputs: Mapping[str, Any], copy: bool) -> None:
     """Refuse, before any work, a result that would overwrite its own inputs or something that is no result."""
     require_writable(adata, copy)
-    if clash := {inputs.get("cell_type_key"), inputs.get("library_key"), inputs.get("batch_key")} & {
-        *levels,
-        key + ORIGIN,
-    }:
+    read = {inputs.get(name) for name in ("cell_type_key", "library_key", "batch_key", "guide_key")}
+    clash = read & {*levels, key + ORIGIN}
+    if clash:
         raise InputError(f"The result would overwrite its input `obs[{clash.pop()!r}]`. Pass `key_added=`.")
     if key in adata.uns and key not in records(adata.uns):
         raise InputError(f"`uns[{key!r}]` holds something else. Pass another `key_added=`.")

@@ -1,6 +1,6 @@
 """Whether structures fall into groups more clearly than chance would have them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import chain, product
 
 import numpy as np
@@ -56,7 +56,7 @@ def grouping_p(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, in
     return float(np.mean(clarity >= clarity[0] - 1e-9))
 
 
-def is_gradient(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, steps: Sequence[float]) -> bool:
+def is_gradient(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, steps: Iterable[float]) -> bool:
     """Say whether the groups blend into each other.
 
     They do if their structures that touch are much more alike than the others, and even that difference builds up
@@ -67,7 +67,7 @@ def is_gradient(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, s
     if not contact[across].any():
         return False
     touching = np.average(distances[across], weights=contact[across])
-    return bool(touching < _ALIKE * distances[across].mean() and np.quantile(steps, 0.25) < _STEP)
+    return bool(touching < _ALIKE * distances[across].mean() and np.quantile(list(steps), 0.25) < _STEP)
 
 
 def _best_association(affinities: np.ndarray, count: int) -> np.ndarray:

@@ -5,10 +5,14 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 
-def crosstab(first: np.ndarray, second: np.ndarray, shape: tuple[int, int] | None = None) -> np.ndarray:
+def crosstab(
+    first: np.ndarray, second: np.ndarray, shape: tuple[int, int] | None = None, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Count the pairs of codes."""
     rows, columns = shape or (int(first.max()) + 1, int(second.max()) + 1)
-    return np.bincount(first.astype(np.int64) * columns + second, minlength=rows * columns).reshape(rows, columns)
+    return np.bincount(first.astype(np.int64) * columns + second, weights, minlength=rows * columns).reshape(
+        rows, columns
+    )
 
 
 def macro_f1(truth: np.ndarray, labels: np.ndarray) -> float:

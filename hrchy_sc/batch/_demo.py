@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pandas as pd
 
 from hrchy_sc import datasets, pl, tl
 
 from ._folder import staged
-from ._outputs import save_png
 
 FILES = ("demo.h5ad", "demo.png")
 
@@ -19,5 +19,7 @@ def demo(out: Path) -> pd.DataFrame:
         tl.hierarchy(adata, library_key="sample")
         scores = tl.evaluate(adata, truth={"CN": "truth_CN", "TC": "truth_TC"})
         adata.write_h5ad(folder / FILES[0])
-        save_png(pl.hierarchy(adata), folder / FILES[1], dpi=200)
+        figure = pl.hierarchy(adata).figure.figure
+        figure.savefig(folder / FILES[1], dpi=200)
+        plt.close(figure)
     return scores[["level", "n_structures", "ami", "macro_f1"]]

@@ -25,6 +25,7 @@ from hrchy_sc._result.reference import Reference
 from hrchy_sc._result.result import KEY
 from hrchy_sc._result.write import check_room
 
+from ._guide import RunGuide
 from ._outputs import Summary, write_file_outputs
 from ._sources import Source
 
@@ -42,6 +43,9 @@ class Contents:
     """What was read, which the file may have decided."""
     types: list[str]
     excerpt: Excerpt | None
+    regions: list[str]
+    drawings: list[Path]
+    """The GeoJSON files that those came from."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Job:
         """Return the file."""
         return self.source.path
 
-    def read(self, request: Request, recipe: Recipe | None, n_files: int) -> Contents:
+    def read(self, request: Request, recipe: Recipe | None, guide: RunGuide, n_files: int) -> Contents:
         """Check the file, and keep its inputs."""
         with self.source.named_in_errors():
             data = self.source.read(whole=False)
@@ -64,6 +68,9 @@ class Job:
             table = table_of(data, self.source.keys.table_key)
             check_room(table, KEY, list(request.levels), inputs.params, copy=False)
             excerpt = inputs.excerpt()
+            drawn, drawings = guide.draw(inputs.graph.layout, self.source.name, alone=n_files == 1)
+        if drawn is not None:
+            inputs = replace(inputs, annotation=drawn)
         joblib.dump(inputs, self.scratch)
         kinds = []
         if inputs.types:
@@ -74,8 +81,9 @@ class Job:
         found: dict[str, Any] = {
             name: inputs.params.get(name) for name in ("cell_type_key", "proportions_key", "use_rep")
         }
+        keys = replace(self.source.keys, **found)
         return Contents(
-            table.n_obs, " with ".join(kinds), replace(self.source.keys, **found), inputs.type_names, excerpt
+            table.n_obs, " with ".join(kinds), keys, inputs.type_names, excerpt, inputs.region_names, drawings
         )
 
     def moments(self, components: Components) -> Moments:
@@ -83,13 +91,13 @@ class Job:
         inputs: Inputs = joblib.load(self.scratch, mmap_mode="c")
         return inputs.moments(inputs.scores(components))
 
-    def write(self, model: Reference, folder: Path) -> Summary:
+    def write(self, model: Reference, folder: Path, map_share: float) -> Summary:
         """Write the file's outputs."""
         adata = table_of(self.source.read(whole=True), self.source.keys.table_key)
         inputs = joblib.load(self.scratch)
         soft = np.load(self.scratch.with_suffix(".npy"))
         adata = model.write(adata, inputs, soft, None, KEY, copy=False, part=self.source.name)
-        return write_file_outputs(adata, self.source, folder)
+        return write_file_outputs(adata, self.source, folder, map_share)
 
 
 @dataclass(frozen=True)
@@ -124,9 +132,10 @@ def shared_vocabulary(jobs: Sequence[Job], contents: Sequence[Contents], each: M
         raise InputError(f"Some files have {first} and others {second} ({one}, {other}). Fit them separately.")
     names = list(dict.fromkeys(name for of_file in contents for name in of_file.types))
     check_types(len(names))
+    regions = list(dict.fromkeys(name for of_file in contents for name in of_file.regions))
     excerpts = [of_file.excerpt for of_file in contents if of_file.excerpt]
     if not excerpts:
-        return Vocabulary(names)
+        return Vocabulary(names, regions=regions)
 
     excerpt = Excerpt.join(excerpts)
     fewest = min(excerpts, key=lambda part: len(part.genes)).genes
@@ -139,4 +148,4 @@ def shared_vocabulary(jobs: Sequence[Job], contents: Sequence[Contents], each: M
         logger.info(f"The fit uses the {len(excerpt.genes):,} genes that all files have.")
     components = Components.learn(excerpt)
     moments = each("Projecting", Job.moments, [(job, components) for job in jobs])
-    return Vocabulary(names, Programs.learn(components, Moments.join(moments)))
+    return Vocabulary(names, Programs.learn(components, Moments.join(moments)), regions)

@@ -1,7 +1,7 @@
 """`batch.predict`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from hrchy_sc._input.request import check_device
 from hrchy_sc._result.reference import Reference
 from hrchy_sc._result.result import KEY
 from hrchy_sc._result.write import check_room
+from hrchy_sc.pl._page.data import MOST_CELLS
 
+from ._clinical import Clinical
 from ._folder import staged
 from ._outputs import Summary, output_names, write_file_outputs
 from ._report import write_cohort_outputs
@@ -36,6 +38,11 @@ def predict(
     spatial_key: str | None = None,
     table_key: str | None = None,
     read_options: Mapping[str, Any] | None = None,
+    clinical: str | os.PathLike[str] | None = None,
+    condition_key: str | None = None,
+    time_key: str | None = None,
+    event_key: str | None = None,
+    covariates: Sequence[str] = (),
     device: str | torch.device = "cpu",
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -51,6 +58,8 @@ def predict(
         A result of :func:`~hrchy_sc.tl.hierarchy`, or the path of any h5ad file that a run has written.
     cell_type_key, proportions_key, use_rep, layer, library_key, batch_key, spatial_key, table_key
         As in :func:`~hrchy_sc.tl.predict`.
+    clinical, condition_key, time_key, event_key, covariates
+        As in :func:`~hrchy_sc.batch.run`.
     read_options, device, scheduler, overwrite, show_progress_bar
         As in :func:`~hrchy_sc.batch.run`.
 
@@ -82,18 +91,22 @@ def predict(
         ),
     )
     inputs = input_paths(sources) + ([Path(reference)] if isinstance(reference, str | os.PathLike) else [])
+    patients = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
+    inputs += [patients.path] if patients else []
     with (
         staged(Path(out), output_names(sources), inputs, overwrite) as (folder, _),
         workers(scheduler, show_progress_bar) as each,
     ):
-        summaries = each("Labelling", _label, [(source, model, device, folder) for source in sources])
-        return write_cohort_outputs(summaries, folder, predicted=True)
+        summaries = each("Labelling", _label, [(source, model, device, folder, len(sources)) for source in sources])
+        return write_cohort_outputs(summaries, model.record_for(KEY), folder, patients, predicted=True)
 
 
-def _label(source: Source, model: Reference, device: torch.device, folder: Path) -> Summary:
+def _label(source: Source, model: Reference, device: torch.device, folder: Path, n_files: int) -> Summary:
     with source.named_in_errors():
-        inputs = source.inputs(data := source.read(whole=True), fitted=model.record["params"])
-        check_room(adata := table_of(data, source.keys.table_key), KEY, model.keys(KEY), inputs.params, copy=False)
+        data = source.read(whole=True)
+        adata = table_of(data, source.keys.table_key)
+        inputs = source.inputs(data, fitted=model.record["params"])
+        check_room(adata, KEY, model.keys(KEY), inputs.params, copy=False)
         soft, novelty = model.apply(inputs, device)
     adata = model.write(adata, inputs, soft, novelty, KEY, copy=False, part=source.name)
-    return write_file_outputs(adata, source, folder)
+    return write_file_outputs(adata, source, folder, min(MOST_CELLS / n_files / adata.n_obs, 1))

@@ -1,146 +1,138 @@
 """The cohort's tables, and one self-contained page about the run."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import jinja2
+import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from hrchy_sc import pl
-from hrchy_sc._input.container import read_slots
-from hrchy_sc._result.markers import best_names, markers_of_levels
-from hrchy_sc._result.result import KEY, Result, stored_colors
+from hrchy_sc import get, pl
+from hrchy_sc._result.markers import best_names
 from hrchy_sc._result.saved_model import plain
-from hrchy_sc._stats.markers import Sums
+from hrchy_sc._result.support import verdicts, with_support
+from hrchy_sc.io._write_csv import write_csv
+from hrchy_sc.pl._page.data import map_data
+from hrchy_sc.pl._page.page import render
 
-from ._outputs import Summary, save_png, write_csv
+from ._clinical import Clinical
+from ._cohort import CohortTables
+from ._outputs import Summary
 
-_MOST_MAPS = 6
 _MOST_BARS = 300
+_MOST_TYPES = 40
+_MARKERS = 6
+_STRONGEST = 10
 
 
-def write_cohort_outputs(summaries: Sequence[Summary], folder: Path, predicted: bool) -> pd.DataFrame:
+def write_cohort_outputs(
+    summaries: Sequence[Summary],
+    record: Mapping[str, Any],
+    folder: Path,
+    clinical: Clinical | None,
+    *,
+    support: pd.DataFrame | None = None,
+    support_runs: int = 0,
+    predicted: bool = False,
+) -> pd.DataFrame:
     """Write the tables and the report. Return the composition table."""
-    composition = pd.concat([summary.composition for summary in summaries], ignore_index=True)
-    files = list(composition["file"].unique())
-    first = _labelled(folder, files[0])
-    record, levels = first.uns[KEY], list(first.uns[KEY]["tree"].columns)
-    structures = _structures(record, composition)
-    composition = _with_absent(composition, structures)
-    write_csv(composition, folder / "composition.csv")
-    enrichment = _enrichment(summaries)
-    if enrichment is not None:
-        write_csv(enrichment, folder / "enrichment.csv")
-    markers = _markers(summaries, record)
-    if markers is not None:
-        write_csv(markers, folder / "markers.csv")
+    cohort = CohortTables(summaries, record)
+    result = cohort.as_result()
+    tests = clinical.test(result) if clinical else {}
+    nodes = with_support(get.tree(result, patient_key="patient"), support)
+    if cohort.markers is not None:
+        names = best_names(cohort.markers, _MARKERS)
+        nodes["markers"] = [names.get(node, []) for node in zip(nodes["level"], nodes["structure"], strict=True)]
+    tables = {
+        "composition": cohort.composition,
+        "enrichment": cohort.enrichment,
+        "markers": cohort.markers,
+        "samples": cohort.samples,
+        "support": support,
+    }
+    for name, table in (tables | tests).items():
+        if table is not None:
+            write_csv(table, folder / f"{name}.csv")
 
-    shown = composition[["file", "sample"]].drop_duplicates()
-    bars = composition[composition["level"] == levels[0]].merge(structures[["level", "structure", "color"]])
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("hrchy_sc", "batch"), autoescape=True)
-    page = environment.get_template("report.html.j2").render(
-        version=record["version"],
+    colors = pd.concat([summary.type_colors for summary in summaries])
+    colors = colors[~colors.index.duplicated()]
+    first = summaries[0]
+    finest = nodes[nodes["level"] == cohort.levels[0]]
+    shares = cohort.counts / cohort.counts.sum(axis=1, keepdims=True)
+    page = render(
+        "batch/report.html.j2",
+        map_data(cohort.map_samples, nodes, cohort.ancestors, cohort.type_counts, colors, first.unit),
+        record=record,
+        params=plain({**record["params"], **first.params}),
+        adapted=record["model"].get("adaptation") == "always",
         predicted=predicted,
-        files=files,
-        levels=levels,
-        n_samples=len(shown),
-        n_cells=int(bars["n_cells"].sum()),
-        counts={level: int((structures["level"] == level).sum()) for level in levels},
-        structures=structures.to_dict("records"),
-        maps=list(_maps(folder, shown.head(_MOST_MAPS))),
-        bars=[(key, rows.to_dict("records")) for key, rows in bars.groupby(["file", "sample"], sort=False)][
-            :_MOST_BARS
-        ],
-        main_types={} if enrichment is None else _main_types(enrichment),
-        main_markers={} if markers is None else best_names(markers, 5),
-        enrichment=None if enrichment is None else _enrichment_plot(enrichment, record["tree"][levels[0]]),
-        markers=None if markers is None else _marker_plot(markers, record["tree"][levels[0]]),
-        programs=record.get("programs"),
-        loss=None if record["loss"].empty else _png(pl.loss(first, key=KEY)),
-        params=plain(record["params"]),
-        format=record["format"],
+        levels=cohort.levels,
+        counts=cohort.ancestors.nunique().to_dict(),
+        samples=cohort.samples,
+        n_patients=result.obs["patient"].nunique(),
+        nodes=_described(nodes, cohort),
+        nesting={} if support is None else verdicts(support),
+        support_runs=support_runs,
+        has_markers=cohort.markers is not None,
+        dots=_dots(cohort.type_counts),
+        finest=finest.to_dict("records"),
+        bars=list(zip(cohort.samples["name"], shares[:_MOST_BARS].tolist(), strict=False)),
+        clinical=clinical,
+        tests={name: _strongest(table) for name, table in tests.items()},
+        figures=_figures(result, tests),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-    return composition
+    return cohort.composition
 
 
-def _labelled(folder: Path, name: str) -> AnnData:
-    return AnnData(**read_slots(folder / f"{name}.h5ad", ("obs", "obsm", "uns")))
+def _described(nodes: pd.DataFrame, cohort: CohortTables) -> list[dict[str, Any]]:
+    """Return each structure with its main cell types, under its parent."""
+    by_key = {(node["level"], node["structure"]): node for node in nodes.to_dict("records")}
+    top_down = list(enumerate(cohort.levels[::-1]))
+    described = {}
+    for lineage in cohort.ancestors.to_dict("records"):
+        for depth, level in top_down:
+            key = level, lineage[level]
+            if key not in described:
+                counts = cohort.type_counts[(cohort.ancestors[level] == lineage[level]).to_numpy()].sum()
+                main = (counts[counts > 0] / counts.sum()).astype(float).nlargest(3)
+                described[key] = by_key[key] | {"depth": depth, "types": list(main.items())}
+    return list(described.values())
 
 
-def _structures(record: Mapping[str, Any], composition: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each structure of the cohort, from the top down."""
-    keys, levels = ["level", "structure"], record["tree"].columns[::-1]
-    table = pd.concat({level: stored_colors(record, level) for level in levels}, names=keys).to_frame("color")
-    sizes = composition.astype({"structure": str}).groupby(keys).agg({"parent": "first", "n_cells": "sum"})
-    table = table.reset_index().astype({"structure": str}).merge(sizes.reset_index())
-    table["fraction"] = table["n_cells"] / table.groupby("level")["n_cells"].transform("sum")
-    return table
-
-
-def _enrichment(summaries: Sequence[Summary]) -> pd.DataFrame | None:
-    tables = [summary.enrichment for summary in summaries if summary.enrichment is not None]
-    return pd.concat(tables, ignore_index=True) if tables else None
-
-
-def _markers(summaries: Sequence[Summary], record: Mapping[str, Any]) -> pd.DataFrame | None:
-    sums = [summary.gene_sums for summary in summaries if summary.gene_sums]
-    if not sums:
+def _dots(counts: pd.DataFrame) -> dict[str, Any] | None:
+    """Return the share and the log fold change of each main cell type in each structure."""
+    counts = counts.loc[:, counts.sum() > 0]
+    if counts.empty:
         return None
-    components = record["programs"]["components"]
-    tree = record["tree"].dropna().drop_duplicates().sort_values(record["tree"].columns[0])
-    return markers_of_levels(Sums.join(sums), tree, pd.Index(components["genes"]), components["kind"])
+    shares = counts.div(counts.sum(axis=1).clip(lower=1e-12), axis=0)
+    expected = np.outer(counts.sum(axis=1), counts.sum() / counts.to_numpy().sum())
+    change = np.log2((counts + 0.5) / (expected + 0.5))
+    names = shares.max().nlargest(_MOST_TYPES).index
+    names = names[np.argsort((shares * change)[names].to_numpy().argmax(axis=0), kind="stable")]
+    cells = np.stack([shares[names], change[names]], axis=2)
+    return {"types": list(names), "rows": cells.tolist()}
 
 
-def _main_types(enrichment: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
-    keys = ["level", "structure"]
-    counts = enrichment.astype({"structure": str, "cell_type": str}).groupby([*keys, "cell_type"])["n_cells"].sum()
-    shares = counts / counts.groupby(keys).transform("sum")
-    return {
-        key: [f"{name} ({share:.0%})" for name, share in part.droplevel(keys).nlargest(3).items()]
-        for key, part in shares.groupby(keys)
-    }
+def _strongest(table: pd.DataFrame) -> dict[str, Any]:
+    tested = table[~table["covariate"]] if "covariate" in table else table
+    rows = tested.dropna(subset="p_value").nsmallest(_STRONGEST, "p_value")
+    return {"rows": rows.to_dict("records"), "total": len(tested), "hits": int((tested["fdr"] < 0.05).sum())}
 
 
-def _enrichment_plot(enrichment: pd.DataFrame, structures: pd.Series) -> str:
-    finest = enrichment[enrichment["level"] == structures.name]
-    finest = finest.assign(
-        sample=finest["file"] + "/" + finest["sample"].astype(str),
-        structure=pd.Categorical(finest["structure"].astype(str), structures.cat.categories),
-    )
-    return _png(pl.enrichment(finest))
+def _figures(result: AnnData, tests: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+    """Draw the tests across patients. Only these figures need matplotlib, which takes a second to import."""
+    plots = {"differential_abundance": ["differential_abundance"], "survival": ["survival", "forest"]}
+    figures = {}
+    for name in (name for test in tests for name in plots[test]):
+        import matplotlib.pyplot as plt
 
-
-def _marker_plot(markers: pd.DataFrame, structures: pd.Series) -> str | None:
-    finest = markers[markers["level"] == structures.name].astype({"structure": object})
-    return _png(pl.markers(finest.astype({"structure": structures.dtype}))) if len(finest) else None
-
-
-def _with_absent(composition: pd.DataFrame, structures: pd.DataFrame) -> pd.DataFrame:
-    """Add the rows of structures that a whole file lacks, since their zeros count in any comparison."""
-    composition = composition.astype({"sample": str, "structure": str})
-    samples = composition[["file", "sample"]].drop_duplicates()
-    table = samples.merge(structures[["level", "structure", "parent"]], how="cross").merge(composition, how="left")
-    table = (
-        table.fillna({"n_cells": 0, "fraction": 0}).astype({"n_cells": int}).assign(present=table["present"].eq(True))
-    )
-    of_parent = table.groupby(["file", "sample", "level", "parent"])["n_cells"].transform("sum")
-    return table.assign(fraction_of_parent=table["n_cells"] / of_parent)
-
-
-def _maps(folder: Path, samples: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    for name, of_file in samples.groupby("file", sort=False):
-        adata = _labelled(folder, name)
-        chosen = list(of_file["sample"]) if Result.find(adata, None, key=KEY).param("library_key") else None
-        yield name, _png(pl.hierarchy(adata, samples=chosen, key=KEY))
-
-
-def _png(drawn: Axes | Figure) -> str:
-    save_png(drawn, image := BytesIO(), dpi=130)
-    return base64.b64encode(image.getvalue()).decode()
+        figure = getattr(pl, name)(result).figure.figure
+        image = BytesIO()
+        figure.savefig(image, format="png", dpi=130)
+        plt.close(figure)
+        figures[name] = base64.b64encode(image.getvalue()).decode()
+    return figures

@@ -1,7 +1,8 @@
 """`batch.run`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,15 +11,26 @@ import pandas as pd
 import torch
 
 from hrchy_sc._input.graph import N_NEIGHS, Recipe
+from hrchy_sc._input.guide import Guide, guide_params, guided, with_lineages
 from hrchy_sc._input.layout import BatchKey, LibraryKey
+from hrchy_sc._input.limits import MAX_FITS
+from hrchy_sc._input.options import whole_number
 from hrchy_sc._input.request import Request, check_device
+from hrchy_sc._messages import InputError
 from hrchy_sc._model import driver
+from hrchy_sc._model.model import Model
+from hrchy_sc._model.resampling import Resampler
+from hrchy_sc._model.settings import Options
 from hrchy_sc._result.reference import Reference
 from hrchy_sc._result.result import KEY
-from hrchy_sc._result.tree import name_units
+from hrchy_sc._result.support import support_table
+from hrchy_sc._result.tree import ancestors_in, tree_of
 from hrchy_sc._result.write import level_keys, new_record
+from hrchy_sc.pl._page.data import MOST_CELLS
 
+from ._clinical import Clinical
 from ._folder import staged
+from ._guide import RunGuide
 from ._jobs import Job, Part, shared_vocabulary
 from ._outputs import output_names
 from ._report import write_cohort_outputs
@@ -33,6 +45,9 @@ def run(
     n_cn: int | None = None,
     n_tc: int | None = None,
     levels: Mapping[str, int | None] | None = None,
+    guide: Guide | os.PathLike[str] = None,
+    pixel_size: float = 1.0,
+    outside: str | None = None,
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
     use_rep: str | None = None,
@@ -46,6 +61,12 @@ def run(
     max_distance: float | None = None,
     preset: Literal["default", "paper"] = "default",
     smoothing: float | None = None,
+    clinical: str | os.PathLike[str] | None = None,
+    condition_key: str | None = None,
+    time_key: str | None = None,
+    event_key: str | None = None,
+    covariates: Sequence[str] = (),
+    support_runs: int = 3,
     rng: int | np.random.Generator | None = 0,
     device: str | torch.device = "cpu",
     scheduler: str | None = None,
@@ -63,7 +84,7 @@ def run(
         :func:`~hrchy_sc.io.read_cells`. A file holds one or more whole samples.
     out
         The folder. It gets `<file>.h5ad` and `<file>_labels.csv` for each file, `outlines/` with a GeoJSON file for
-        each sample, `composition.csv`, `enrichment.csv` or `markers.csv`, and `report.html`.
+        each sample, the cohort's tables and `report.html`.
         If the run fails it gets nothing.
     n_cn, n_tc, levels, cell_type_key, proportions_key, library_key, spatial_key, table_key
         As in :func:`~hrchy_sc.tl.hierarchy`.
@@ -71,6 +92,19 @@ def run(
         As in :func:`~hrchy_sc.tl.hierarchy`. Files that have genes and nothing like cell types are fitted on `X`.
     batch_key
         As in :func:`~hrchy_sc.tl.hierarchy`. A batch lies in one file: the same name in another file is another batch.
+    guide
+        As in :func:`~hrchy_sc.tl.hierarchy`; only some files need the column. Or the path of lineages, as a table of
+        cell types and their lineages or as JSON. Or that of regions from QuPath: a GeoJSON file, or a folder of them,
+        each named after its sample.
+    pixel_size, outside
+        For regions from QuPath, as in :func:`~hrchy_sc.io.read_regions`.
+    clinical
+        A table of patients or samples. The report then compares the structures' shares and screens them for survival.
+    condition_key, time_key, event_key, covariates
+        Its columns. The first three are found without this where they have usual names, such as "group", "os_months"
+        and "event".
+    support_runs
+        The fits behind the report's :func:`~hrchy_sc.tl.support`. 0 leaves it out.
     read_options
         Further options of :func:`~hrchy_sc.io.read_cells`.
     n_neighs, max_distance
@@ -97,32 +131,63 @@ def run(
     request, device = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng), check_device(device)
     given = n_neighs is not None or max_distance is not None
     recipe = Recipe.check(N_NEIGHS if n_neighs is None else n_neighs, max_distance) if given else None
+    whole_number(support_runs, "support_runs", least=0, most=MAX_FITS)
+    steering = RunGuide.read(guide, pixel_size, outside)
+    patients = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
     keys = FileKeys(
         cell_type_key=cell_type_key,
         proportions_key=proportions_key,
         use_rep=use_rep,
         layer=layer,
+        guide_key=steering.column,
         spatial_key=spatial_key,
         library_key=library_key,
         batch_key=batch_key,
         table_key=table_key,
         read_options=read_options or {},
     )
-    request.options(keys)  # refuses what the preset cannot do
+    request.options(keys, guided=guide is not None)  # refuses what the preset cannot do
     sources = sources_of(files, keys)
+    inputs = [*input_paths(sources), *filter(None, [steering.path, patients and patients.path])]
     with (
-        staged(Path(out), output_names(sources), input_paths(sources), overwrite) as (folder, scratch),
+        staged(Path(out), output_names(sources), inputs, overwrite) as (folder, scratch),
         workers(scheduler, show_progress_bar) as each,
     ):
         jobs = [Job(source, scratch / str(i)) for i, source in enumerate(sources)]
-        contents = each("Reading", Job.read, [(job, request, recipe, len(jobs)) for job in jobs])
-        request.check_room(sum(of_file.n_cells for of_file in contents))
-        vocabulary = shared_vocabulary(jobs, contents, each)
-        options = request.options(contents[0].keys)
+        contents = each("Reading", Job.read, [(job, request, recipe, steering, len(jobs)) for job in jobs])
+        n_cells = sum(of_file.n_cells for of_file in contents)
+        request.check_room(n_cells)
+        steering.check_used([path for of_file in contents for path in of_file.drawings])
+        vocabulary = with_lineages(shared_vocabulary(jobs, contents, each), steering.guide)
+        if steering.column and not vocabulary.regions:
+            raise InputError(f"No file has values in a column {steering.column!r} for `guide`.")
+        options = guided(request.options(contents[0].keys), vocabulary, steering.guide)
+
         parts = [Part(job.path, job.scratch, vocabulary) for job in jobs]
-        fitted, sizes = driver.run(parts, options, device, each, show_progress_bar)
-        tree = name_units(fitted.model.groups, sizes, level_keys(list(request.levels), KEY))
+        fitted, sizes, training = driver.run(parts, options, device, each, show_progress_bar)
+        tree = tree_of(fitted.model, sizes, level_keys(list(request.levels), KEY), vocabulary.regions)
         request.report(fitted.model, tree.nunique().tolist())
-        model = Reference(new_record(tree, list(request.levels), request.params(), vocabulary, fitted))
-        summaries = each("Writing", Job.write, [(job, model, folder) for job in jobs])
-        return write_cohort_outputs(summaries, folder, predicted=False)
+        params = request.params() | guide_params(steering.guide)
+        model = Reference(new_record(tree, list(request.levels), params, vocabulary, fitted))
+
+        map_share = min(MOST_CELLS / n_cells, 1)
+        summaries = each("Writing", Job.write, [(job, model, folder, map_share) for job in jobs])
+        support = (
+            _support(Resampler(training), fitted.model, tree, options, device, support_runs) if support_runs else None
+        )
+        return write_cohort_outputs(
+            summaries, model.record, folder, patients, support=support, support_runs=support_runs
+        )
+
+
+def _support(
+    resampler: Resampler, model: Model, tree: pd.DataFrame, options: Options, device: torch.device, n_runs: int
+) -> pd.DataFrame:
+    """Return the table of `tl.support`, from the run's own training set."""
+    ancestors = ancestors_in(tree)
+    of_unit = tree.iloc[:, 0].cat.codes.to_numpy()
+    soft = model.label(resampler.training.tissue, device)
+    finest = of_unit[np.where(of_unit >= 0, soft, -1).argmax(axis=1)]
+    options = replace(options, counts=tuple(ancestors.nunique()))
+    refits = [resampler.refit(options, options.seed + run, device) for run in range(n_runs)]
+    return support_table(ancestors, finest, resampler, refits, options.continuous)

@@ -82,6 +82,8 @@ class Source:
         """Validate the inputs. A `recipe` replaces any stored graph; `fitted` has the parameters of a reference."""
         adata = table_of(data, self.keys.table_key)
         keys = Keys(**{field.name: getattr(self.keys, field.name) for field in fields(Keys)})
+        if keys.guide_key not in adata.obs:  # only some files may be annotated
+            keys = replace(keys, guide_key=None)
         if self._is_table:
             wants_types = fitted is None or bool({"cell_type_key", "proportions_key"} & {*fitted})
             keys = self._as_read(keys, adata, wants_types)

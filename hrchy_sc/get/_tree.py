@@ -7,7 +7,6 @@ from hrchy_sc._input.container import Data
 from hrchy_sc._result.patients import patient_codes
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.shares import MIN_FRACTION
-from hrchy_sc._stats.scores import crosstab
 
 # A small structure in a large section is far below the share that counts as present, but it is no few strays.
 _MANY_CELLS = 50
@@ -46,8 +45,8 @@ def tree(
     patients = patient_codes(result, patient_key)
     parts = []
     for level in reversed(result.levels):
-        labels, parents = result.labels(level), result.parents(level)
-        counts = crosstab(labels.codes, patients, (len(labels.categories), int(patients.max()) + 1))
+        parents = result.parents(level)
+        counts = result.count(patients, level).T
         cells = counts.sum(axis=1)
         occurs = counts >= np.minimum(_MANY_CELLS, MIN_FRACTION * counts.sum(axis=0))
         columns = {

@@ -2,16 +2,20 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from matplotlib.colors import to_rgb
-from shapely.affinity import scale as rescale
-from shapely.geometry import mapping
+import pandas as pd
+import shapely
 
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.options import positive
-from hrchy_sc._result.instances import instances, of_sample
+from hrchy_sc._result.colors import hex_color
+from hrchy_sc._result.instances import Pieces, instance_table, of_sample, pieces_by_sample
 from hrchy_sc._result.result import Result
+
+_MEASURES = ("n_cells", "area", "circularity", "solidity", "elongation")
 
 
 def write_geojson(
@@ -49,24 +53,34 @@ def write_geojson(
     >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
     >>> hs.io.write_geojson(adata, "outlines.geojson", pixel_size=0.5)
     """
-    result, factor = (
-        of_sample(Result.find(adata, table_key, level=level), sample),
-        1 / positive(pixel_size, "pixel_size"),
-    )
-    features = []
-    for name in [level] if level else reversed(result.levels):
-        colors = result.colors(name)
-        for piece in instances(result, name, min_cells)[0].to_dict("records"):
-            color = [round(255 * channel) for channel in to_rgb(colors[piece["structure"]])]
-            properties = {
-                "objectType": "annotation",
-                "name": f"{piece['structure']} #{piece['component']}",
-                "classification": {"name": piece["structure"], "color": color},
-                "measurements": {
-                    key: piece[key] for key in ("n_cells", "area", "circularity", "solidity", "elongation")
-                },
-                "metadata": {"level": name, "parent": piece["parent"], "sample": piece["sample"]},
-            }
-            geometry = mapping(rescale(piece["geometry"], factor, factor, origin=(0, 0)))
-            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
-    Path(path).write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+    positive(pixel_size, "pixel_size")
+    result = of_sample(Result.find(adata, table_key, level=level), sample)
+    found = pieces_by_sample(result, [level] if level else result.levels, min_cells)
+    (text,) = geojson_of_samples(result, found, pixel_size)
+    Path(path).write_text(text, encoding="utf-8")
+
+
+def geojson_of_samples(result: Result, found: Mapping[str, Pieces], pixel_size: float = 1.0) -> list[str]:
+    """Return the text of each sample's file, from the pieces of each level, finest first."""
+    features: dict[str, list[str]] = {sample: [] for sample in result.samples().categories}
+    for level, pieces in reversed(list(found.items())):
+        table = instance_table(pieces, result.parents(level))
+        table["component"] = table.groupby("sample").cumcount() + 1
+        in_pixels = shapely.transform(table["geometry"].to_numpy(), lambda points: points / pixel_size)
+        colors = result.colors(level).map(hex_color)
+        for piece, geometry in zip(table.to_dict("records"), shapely.to_geojson(in_pixels), strict=True):
+            properties = json.dumps(_properties(piece, level, colors))
+            features[piece["sample"]].append(
+                f'{{"type": "Feature", "geometry": {geometry}, "properties": {properties}}}'
+            )
+    return [f'{{"type": "FeatureCollection", "features": [{", ".join(texts)}]}}' for texts in features.values()]
+
+
+def _properties(piece: Mapping[str, Any], level: str, colors: pd.Series) -> dict[str, Any]:
+    return {
+        "objectType": "annotation",
+        "name": f"{piece['structure']} #{piece['component']}",
+        "classification": {"name": piece["structure"], "color": list(bytes.fromhex(colors[piece["structure"]][1:]))},
+        "measurements": {key: piece[key] for key in _MEASURES},
+        "metadata": {"level": level, "parent": piece["parent"], "sample": piece["sample"]},
+    }

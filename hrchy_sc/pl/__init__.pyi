@@ -6,6 +6,7 @@ from ._confidence import confidence as confidence
 from ._contacts import contacts as contacts
 from ._differential_abundance import differential_abundance as differential_abundance
 from ._enrichment import enrichment as enrichment
+from ._explore import explore as explore
 from ._forest import forest as forest
 from ._hierarchy import hierarchy as hierarchy
 from ._loss import loss as loss

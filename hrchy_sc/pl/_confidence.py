@@ -53,7 +53,7 @@ def confidence(
     views = sections(layout := result.layout(), samples, crop, 1.0)
     if ax and len(views) > 1:
         raise InputError("`ax` holds one panel. Choose one of `samples`.")
-    values, norm = result.soft(level).to_numpy().max(axis=1), Normalize(0.5, 1)
+    values, norm = result.confidence(level), Normalize(0.5, 1)
     figure, axes = (figure_of(ax), [ax]) if ax else map_grid(views, 1, None)
     for view, panel in zip(views, axes, strict=True):
         cells = view.draw(panel, invert_y, array=values[view.rows], cmap="cividis", norm=norm)

@@ -14,10 +14,9 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D, AffineDeltaTransform
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from scipy.spatial import KDTree, Voronoi
-from shapely import get_coordinates, get_parts, get_rings
 
 from hrchy_sc._geometry.neighbors import probe_rows, spacing
-from hrchy_sc._geometry.outlines import pieces
+from hrchy_sc._geometry.outlines import pieces, rings_of
 from hrchy_sc._geometry.raster import rasters_of
 from hrchy_sc._input.layout import Layout
 from hrchy_sc._input.options import one_of
@@ -100,10 +99,7 @@ class Section:
         """Draw the outlines of all structures, or of one. They are traced once for all panels."""
         if self._outlines is None:
             found = pieces(rasters_of(self._all_xy, min_cells), labels[self._all_rows], min_cells)
-            rings = get_rings(
-                get_parts([piece.outline for piece in found if only in {None, piece.structure}] or [None])
-            )
-            self._outlines = [get_coordinates(ring) for ring in rings]
+            self._outlines = rings_of([piece for piece in found if only in {None, piece.structure}])
         dense = sum(map(len, self._outlines)) > 50_000  # too many points for a PDF that still opens quickly
         width = 0.6 if len(self.rows) < 100_000 else 0.3
         ax.add_collection(

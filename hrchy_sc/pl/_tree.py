@@ -9,10 +9,11 @@ from matplotlib.ticker import PercentFormatter
 from hrchy_sc._input.container import Data
 from hrchy_sc._result.markers import marker_names
 from hrchy_sc._result.result import Result
+from hrchy_sc._result.support import stored_support, verdicts, with_support
 from hrchy_sc._stats.enrichment import totals
 from hrchy_sc.get import tree as get_tree
 
-from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, significance, stacked_bars
+from ._canvas import FONT, Key, add_keys, finish, inches, short, side_by_side, stacked_bars
 from ._types import GREY, type_colors
 
 _MOST_TYPES = 30
@@ -57,7 +58,13 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     rows: list[tuple[int, int]] = []
     descend("", 0, -1)
     order = [node for node, _ in rows]
-    nodes, heading = _with_support(nodes, result)
+    support = stored_support(result)
+    nodes = with_support(nodes, support)
+    nodes["label"] = nodes["structure"].map(short)
+    heading = ""
+    if support is not None:
+        nodes["label"] += nodes["support"].map("  ({:.2f})".format)
+        heading = "\n".join([*(f"{short(level)}s: {text}" for level, text in verdicts(support).items()), "(support)"])
     widths = [max(0.25 * len(result.levels) + inches(nodes["label"]) + 0.4, 2.2 * bool(heading)), 1.5, 3.5]
     figure, (branches, sizes, makeup) = side_by_side(widths, 0, 0.24 * len(rows) + 0.9)
     for row, (node, parent_row) in enumerate(rows):
@@ -84,27 +91,6 @@ def tree(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     else:
         _draw_markers(makeup, result, nodes.loc[order])
     return finish(figure)
-
-
-def _with_support(nodes: pd.DataFrame, result: Result) -> tuple[pd.DataFrame, str]:
-    """Add the columns `label` and `parent_support`. Also return the verdict on the nesting."""
-    label = nodes["structure"].map(short)
-    if "uns/support" not in result.record.get("derived", []):
-        return nodes.assign(label=label, parent_support=np.nan), ""
-    table = result.adata.uns["support"].astype({"level": object, "structure": object})
-    nodes = nodes.merge(table[["level", "structure", "support", "parent_support"]], how="left")
-    verdicts = [
-        f"{short(row.level)}s: {verdict(row.nested, row.gradient)}, {significance('p', row.nesting_p)}"
-        for row in table.dropna(subset="nested").drop_duplicates("level").itertuples()
-    ]
-    return nodes.assign(label=label + nodes["support"].map("  ({:.2f})".format)), "\n".join([*verdicts, "(support)"])
-
-
-def verdict(nested: bool, gradient: object) -> str:
-    """Put the judgement of `tl.support` into words."""
-    if nested:
-        return "nested"
-    return "a gradient" if gradient is True or gradient is np.True_ else "nesting not shown"
 
 
 def _draw_types(ax: Axes, result: Result, order: list[int]) -> Key:

@@ -8,6 +8,7 @@ from ._evaluate import evaluate as evaluate
 from ._hierarchy import hierarchy as hierarchy
 from ._markers import markers as markers
 from ._predict import predict as predict
+from ._regroup import regroup as regroup
 from ._rename import rename as rename
 from ._select_k import select_k as select_k
 from ._stratify import stratify as stratify

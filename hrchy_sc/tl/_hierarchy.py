@@ -1,6 +1,6 @@
 """`tl.hierarchy`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from anndata import AnnData
 from joblib import Parallel, delayed
 
 from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.guide import Guide, guide_key, guide_params, guided, with_lineages
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._input.keys import Keys
 from hrchy_sc._input.layout import BatchKey, Layout, LibraryKey
@@ -23,7 +24,7 @@ from hrchy_sc._result.origin import digest, write_origin
 from hrchy_sc._result.per_sample import combine
 from hrchy_sc._result.result import KEY
 from hrchy_sc._result.saved_model import loss_table
-from hrchy_sc._result.tree import Labels, labels_from, name_units
+from hrchy_sc._result.tree import Labels, labels_from, tree_of
 from hrchy_sc._result.write import check_room, level_keys, new_record, write_result
 
 
@@ -37,6 +38,7 @@ def hierarchy(
     n_cn: int | None = None,
     n_tc: int | None = None,
     levels: Mapping[str, int | None] | None = None,
+    guide: Guide = None,
     library_key: LibraryKey = None,
     batch_key: BatchKey = None,
     spatial_key: str | None = None,
@@ -74,6 +76,11 @@ def hierarchy(
         The most CNs and TCs to find. A number left at `None` is chosen from the data.
     levels
         Any depth instead of `n_cn` and `n_tc`, finest first, such as `{"CN": 14, "zone": 5, "TC": 2}`.
+    guide
+        Your own top level, inside which the CNs are found. Either lineages that together name every cell type, as in
+        `{"tumour": [...], "stroma": [...]}`, of which the most frequent around a cell wins. Or a column of `obs` with
+        regions on some of the cells or samples, as from :func:`~hrchy_sc.io.read_regions`. Those cells keep their
+        region, and the others get the one that their surroundings resemble.
     library_key
         The column of `obs` that names the samples, by default the graph's. `False` means one tissue.
     batch_key
@@ -127,18 +134,23 @@ def hierarchy(
         proportions_key=proportions_key,
         use_rep=use_rep,
         layer=layer,
+        guide_key=guide_key(guide),
         spatial_key=spatial_key,
         library_key=library_key,
         batch_key=batch_key,
         table_key=table_key,
     )
-    options = request.options(keys)
+    options = request.options(keys, guided=guide is not None)
+    if per_sample and guide is not None:
+        raise InputError("A guide gives all samples the same compartments. Leave `per_sample` out.")
     device = check_device(device)
     columns = level_keys(list(request.levels), key_added)
     inputs = Inputs.read(adata, keys)
     check_room(table, key_added, list(columns), inputs.params, copy)
     vocabulary, tissue = inputs.learn()
-    params = inputs.params | request.params() | {"per_sample": per_sample}
+    vocabulary = with_lineages(vocabulary, guide)
+    options = guided(options, vocabulary, guide)
+    params = inputs.params | request.params() | guide_params(guide) | {"per_sample": per_sample}
 
     if per_sample:
         tree, labels, extra = _fit_each(
@@ -146,7 +158,7 @@ def hierarchy(
         )
         record = new_record(tree, list(request.levels), params, vocabulary, None) | extra
     else:
-        fit, tree, labels = _fit(tissue, options, columns, device, show_progress_bar)
+        fit, tree, labels = _fit(tissue, options, columns, device, vocabulary.regions, show_progress_bar)
         request.report(fit.model, tree.nunique().tolist())
         record = new_record(tree, list(request.levels), params, vocabulary, fit)
     table = write_result(table, key_added, record, labels, copy)
@@ -156,10 +168,15 @@ def hierarchy(
 
 
 def _fit(
-    tissue: Tissue, options: Options, keys: Mapping[str, str], device: torch.device, shown: bool = False
+    tissue: Tissue,
+    options: Options,
+    keys: Mapping[str, str],
+    device: torch.device,
+    regions: Sequence[str] = (),
+    shown: bool = False,
 ) -> tuple[Fit, pd.DataFrame, Labels]:
     fit, sizes, soft = run_here(tissue, options, device, shown)
-    tree = name_units(fit.model.groups, sizes, keys)
+    tree = tree_of(fit.model, sizes, keys, regions)
     return fit, tree, labels_from(soft, tree)
 
 

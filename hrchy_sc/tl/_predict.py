@@ -35,7 +35,7 @@ def predict(
     """Label new samples with a stored model. Structures keep their names and colours.
 
     Types and genes are matched by name, and half of the model's genes must be there. An embedding must be the
-    reference's own, such as that of one scVI model.
+    reference's own, such as that of one scVI model. If the query has the column that guided the fit, its regions count.
 
     Each new batch gets its own version of the structures, as in the fit, unless that had `batch_key=False`.
 

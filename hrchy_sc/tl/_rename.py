@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._input.container import Data, require_writable, target
-from hrchy_sc._messages import InputError, listing, logger
-from hrchy_sc._result.per_sample import LOCAL
+from hrchy_sc._input.container import Data, require_writable
+from hrchy_sc._messages import InputError, listing
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.tree import labels_of_units
-from hrchy_sc._result.write import drop_derived, write_labels
+from hrchy_sc._result.retree import replace_tree
 
 
 def rename(
@@ -73,10 +71,6 @@ def rename(
                 f"{listing(split.index)} would lie in more than one structure of {coarse!r}. Merge only structures "
                 "with the same parent, or merge their parents in the same call."
             )
-    # The present structures stand in for the units that they are made of.
-    finest, (present, soft) = result.levels[0], result.soft_of_labels()
-    standing = tree.set_axis(old_tree[finest].astype(object)).loc[lambda t: ~t.index.duplicated()].loc[present]
-    labels = labels_of_units(result.labels(finest).codes, soft, standing)
     colors = result.record["colors"].astype(object)
     for name in result.levels:
         # A merged structure takes the colour of its first part.
@@ -84,21 +78,11 @@ def rename(
         first = shown[old_tree[name].sort_values().index].groupby(tree[name], observed=True).first()
         colors[name] = tree[name].astype(object).map(first).fillna("")
 
-    table = target(result.adata, copy)
     merged = bool((tree.nunique() < old_tree.nunique()).any())
-    lasting = [slot for slot in result.record.get("derived", []) if _lasts(slot, merged)]
-    if dropped := drop_derived(table, result.key, keep=lasting):
-        logger.info(f"Removed what was derived from the old structures: {listing(dropped)}.")
-    table.uns[result.key] = {**table.uns[result.key], "tree": tree, "colors": colors}
-    write_labels(table, result.key, labels)
+    table = replace_tree(result, tree, colors, only_names=not merged, copy=copy)
     return table if copy else None
 
 
 def _renamed(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
     codes, categories = pd.factorize(np.array([changes.get(name, name) for name in column.cat.categories], object))
     return pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[column.cat.codes], categories), index=column.index)
-
-
-def _lasts(slot: str, merged: bool) -> bool:
-    """Say whether a derived slot stays true. Novelty and the samples' own labels do not depend on names or merges."""
-    return slot.endswith(("_novel", "_novelty", LOCAL, f"{LOCAL}_soft")) or (slot.startswith("obs/") and not merged)

@@ -1,7 +1,6 @@
 """`tl.support`."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,16 +12,13 @@ from hrchy_sc._input.limits import MAX_FITS
 from hrchy_sc._input.options import seed_of, whole_number
 from hrchy_sc._input.request import check_device
 from hrchy_sc._messages import logger, progress_bar
-from hrchy_sc._model.resampling import Refit, Resampler
+from hrchy_sc._model.resampling import Resampler
 from hrchy_sc._model.settings import DefaultSettings, Options
 from hrchy_sc._result.reference import inputs_of
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.saved_model import unpack_vocabulary
+from hrchy_sc._result.support import support_table, verdicts
 from hrchy_sc._result.write import check_derived, keep_table
-from hrchy_sc._stats import nesting
-
-# Two epochs settle the tree, and further ones only move borders.
-_STEPS = 6
 
 
 def support(
@@ -40,9 +36,9 @@ def support(
 ) -> pd.DataFrame:
     """Say how firm each structure and each grouping is, and whether the nesting is more than chance.
 
-    The default preset is fitted again several times, each time without another 30% of the cells' types and with
-    random weights on the patients or, for fewer than five, on small tiles. :func:`~hrchy_sc.pl.tree` then draws the
-    result. The page on statistics has the test of the nesting, which needs about six CNs to find one.
+    The default preset is fitted again several times, without any guide. Each fit lacks another 30% of the cells' types,
+    and has random weights on the patients or, for fewer than five, on small tiles. :func:`~hrchy_sc.pl.tree` then draws
+    the result. The page on statistics has the test of the nesting, which needs about six CNs to find one.
 
     Parameters
     ----------
@@ -88,10 +84,10 @@ def support(
         check_derived(result, "uns", key_added)
     inputs = inputs_of(result, adata)
     vocabulary = replace(unpack_vocabulary(result.record), cell_types=inputs.type_names)
-    resampler = Resampler.of(inputs.tissue(vocabulary))
+    resampler, rows = Resampler.of(inputs.tissue(vocabulary))
     options = Options(
         counts=tuple(len(result.labels(level).categories) for level in result.levels),
-        settings=DefaultSettings(steps=_STEPS),
+        settings=DefaultSettings(),
         smoothing=result.param("smoothing") or 1.0,
         adapts=inputs.params.get("batch_key") is not False and inputs.types is not None,
         seed=seed,
@@ -104,46 +100,9 @@ def support(
             refits.append(refit)
             bar.update()
 
-    tables = {level: _firmness(result, level, resampler, refits) for level in reversed(result.levels)}
-    for fine, coarse in pairwise(result.levels):
-        tables[coarse] = tables[coarse].assign(**_nesting(result, fine, resampler, refits, options.continuous))
-        verdict = "is" if tables[coarse]["nested"].all() else "is not shown to be"
-        logger.info(f"The grouping of the {fine}s into {coarse}s {verdict} more than chance or a gradient.")
-    table = pd.concat(tables.values(), ignore_index=True).astype({"gradient": "boolean", "nested": "boolean"})
+    finest = result.labels(result.levels[0]).codes[rows]
+    table = support_table(result.ancestors(), finest, resampler, refits, options.continuous)
+    for level, verdict in verdicts(table).items():
+        logger.info(f"The grouping at level {level}: {verdict}.")
     keep_table(result, key_added, table, copy)
     return table
-
-
-def _parent_codes(result: Result, level: str, above: str) -> np.ndarray:
-    return result.labels(above).categories.get_indexer(result.parents(level))
-
-
-def _firmness(result: Result, level: str, resampler: Resampler, refits: list[Refit]) -> pd.DataFrame:
-    parents = result.parents(level)
-    depth = result.levels.index(level)
-    codes = result.labels(level).codes[resampler.rows]
-    overlaps = [nesting.jaccard(codes, refit.labels[:, depth], len(parents)) for refit in refits]
-    table = pd.DataFrame({"level": level, "structure": parents.index, "parent": parents.to_numpy()})
-    table = table.assign(support=np.mean(overlaps, axis=0), parent_support=np.nan)
-    if above := result.parent_level(level):
-        parent_of = _parent_codes(result, level, above)
-        stays = [nesting.stays_with_parent(codes, parent_of, refit.labels[:, depth + 1]) for refit in refits]
-        table["parent_support"] = np.mean(stays, axis=0)
-    table.loc[np.bincount(codes, minlength=len(table)) == 0, ["support", "parent_support"]] = np.nan
-    return table.assign(nesting_p=np.nan, gradient=None, nested=None)
-
-
-def _nesting(
-    result: Result, level: str, resampler: Resampler, refits: list[Refit], continuous: bool
-) -> dict[str, float | bool]:
-    """Judge how the next coarser level groups this one."""
-    parent_of = _parent_codes(result, level, str(result.parent_level(level)))
-    present, structure = np.unique(result.labels(level).codes[resampler.rows], return_inverse=True)
-    _, groups = np.unique(parent_of[present], return_inverse=True)
-    if not 1 < groups.max() + 1 < len(groups):
-        return {"nested": False}
-    frequencies, contact = resampler.describe(structure)
-    p_value = nesting.grouping_p(np.log(frequencies), contact, groups, independent=not continuous)
-    steps = [resampler.step(refit, groups[structure]) for refit in refits]
-    gradient = nesting.is_gradient(np.sqrt(frequencies), contact, groups, steps)
-    return {"nesting_p": p_value, "gradient": gradient, "nested": p_value <= 0.05 and not gradient}

@@ -1,4 +1,6 @@
-"""False discoveries in screens of all features, on the permuted IMC cohort: `python -m benchmarks.screens`."""
+"""False discoveries in screens of the permuted IMC cohort: `python -m benchmarks.screens [TRIALS [KINDS]]`."""
+
+import sys
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,8 @@ from hrchy_sc._stats.survival import permutation_p
 
 from .measure import show
 
-TRIALS = 100
+TRIALS = int(sys.argv[1]) if sys.argv[1:] else 100
+CHOSEN = sys.argv[2:] or KINDS
 
 
 def abundance_p(feature, clinical, n_tests):
@@ -42,7 +45,7 @@ def false_discoveries(test, features, clinical):
     for trial in range(TRIALS):
         shuffled = clinical.sample(frac=1, random_state=trial)
         p = np.array([test(feature, shuffled, len(features)) for feature in features])
-        screens = {kind: p[kinds == kind] for kind in KINDS} | {"all": p}
+        screens = {kind: p[kinds == kind] for kind in CHOSEN} | {"all": p}
         rows.append({name: (benjamini_hochberg(values) < 0.05).any() for name, values in screens.items()})
     return pd.DataFrame(rows).mean()
 
@@ -51,7 +54,7 @@ if __name__ == "__main__":
     imc = hs.io.read_cells(DATA / "cohorts" / "breast_imc.csv.gz")
     hs.tl.hierarchy(imc, n_cn=8, n_tc=2, library_key="sample", **QUIET)
     result = Result.find(imc, None)
-    features = collect(result, KINDS, Cohort.read(result, [], None, None), None)
+    features = collect(result, CHOSEN, Cohort.read(result, [], None, None), None)
     clinical = pd.read_csv(DATA / "cohorts" / "breast_imc_clinical.csv").query("has_cells")
     clinical["group"] = np.arange(len(clinical)) < 18
     tests = {"18 against 82": abundance_p, "Survival": survival_p}

@@ -1,6 +1,7 @@
 """Averages over each cell's near and wide neighbourhood, of about the same size on any graph."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,8 @@ class Neighborhoods:
     wide: SparseMatrix
     in_sheet: np.ndarray
     """Which cells lie in thin sheets. Their neighbours are the other such cells."""
+    region: np.ndarray | None = None
+    """In a guided fit, each cell's compartment."""
 
     @classmethod
     def of(cls, tissue: Tissue, device: torch.device) -> Self:
@@ -47,10 +50,18 @@ class Neighborhoods:
         """Return a weighted mean of the near and the wide average."""
         return torch.lerp(self.near @ values, self.wide @ values, wide_share)
 
+    def averages(self, values: Tensor, hops: Sequence[int]) -> Iterator[Tensor]:
+        """Yield the near average, and then those over each of these rising numbers of hops."""
+        yield self.near @ values
+        for further in np.diff(hops, prepend=0):
+            values = self.wide.repeat(values, int(further))
+            yield values
+
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, and the edges among them."""
         near, wide = (walk.matrix[rows][:, rows] for walk in (self.near, self.wide))
-        return self._on(near, wide, self.in_sheet[rows], self.wide.device)
+        taken = self._on(near, wide, self.in_sheet[rows], self.wide.device)
+        return taken if self.region is None else replace(taken, region=self.region[rows])
 
     @classmethod
     def _on(cls, near: sparse.csr_array, wide: sparse.csr_array, in_sheet: np.ndarray, device: torch.device) -> Self:

@@ -9,6 +9,8 @@ from scipy import sparse
 from torch import Tensor
 
 CPU = torch.device("cpu")
+# Finite, so that a row that is barred everywhere still has an answer.
+_BARRED = 1e4
 
 
 class SparseMatrix:
@@ -73,8 +75,10 @@ def shares(mass: Tensor) -> Tensor:
     return mass / mass.sum(dim=-1, keepdim=True).clamp_min(1e-12)
 
 
-def softmax(logits: Tensor) -> Tensor:
-    """Return the softmax of each row."""
+def softmax(logits: Tensor, barred: Tensor | None = None) -> Tensor:
+    """Return the softmax of each row, over the entries that are not barred."""
+    if barred is not None:
+        logits = logits - _BARRED * barred
     # torch's own is slow on narrow rows, and its denormal numbers would slow every later product.
     peak = logits.detach().amax(dim=1, keepdim=True)
     odds = (logits - peak).clamp_(min=-25).exp_()

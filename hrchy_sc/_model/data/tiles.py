@@ -32,6 +32,8 @@ class Survey:
     """The size of each tile's sample."""
     pieces: sparse.csr_array
     """The root of the composition of each piece of each tile."""
+    regions: np.ndarray
+    """A row (tile, region) for each of the user's regions that a tile has cells of."""
 
     @classmethod
     def of(cls, blocks: Blocks) -> Self:
@@ -40,9 +42,12 @@ class Survey:
         tile = np.repeat(np.arange(len(sizes)), sizes)
         position = np.arange(len(tile)) - (np.cumsum(sizes) - sizes)[tile]
         piece = tile * _PIECES + position * _PIECES // np.maximum(sizes, constants.TILE // 2)[tile]
-        counts = membership(piece) @ blocks.tissue.types[np.concatenate(blocks.samples)]
+        rows = np.concatenate(blocks.samples)
+        counts = membership(piece) @ blocks.tissue.types[rows]
         counts.resize((len(sizes) * _PIECES, counts.shape[1]))
-        return cls(sizes, sample_sizes, row_means(counts).sqrt())
+        region = blocks.tissue.region[rows]
+        drawn = sparse.coo_array((region >= 0, (tile, region.clip(0)))).tocsr()
+        return cls(sizes, sample_sizes, row_means(counts).sqrt(), np.column_stack(drawn.nonzero()))
 
 
 @dataclass(frozen=True)
@@ -98,11 +103,16 @@ def choose_tiles(surveys: Sequence[Survey]) -> list[np.ndarray]:
     chance = _chances(weight, sizes, budget)
     drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
     chance[_unusual_tiles(pieces, drawn)] = 1
+    starts = np.cumsum([0, *(len(survey.sizes) for survey in surveys)])
+    regions = np.concatenate(
+        [np.add(survey.regions, [first, 0]) for survey, first in zip(surveys, starts, strict=False)]
+    )
+    chance[_guiding_tiles(regions, drawn)] = 1
     drawn |= chance == 1
 
     weight = np.where(drawn, weight / chance, 0)
     weight /= weight[drawn].min()
-    return np.split(weight, np.cumsum([len(survey.sizes) for survey in surveys])[:-1])
+    return np.split(weight, starts[1:-1])
 
 
 def _tile_sizes(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
@@ -121,6 +131,16 @@ def _chances(weight: np.ndarray, sizes: np.ndarray, budget: int) -> np.ndarray:
         return np.ones(len(sizes))
     factor = optimize.brentq(lambda factor: np.minimum(factor * weight, 1) @ sizes - budget, 0, 2 / weight.min())
     return np.minimum(factor * weight, 1)
+
+
+def _guiding_tiles(regions: np.ndarray, drawn: np.ndarray) -> list[int]:
+    """Return some tiles of each of the user's regions that the training set has too few of."""
+    added: list[int] = []
+    for region in np.unique(regions[:, 1]):
+        tiles = regions[regions[:, 1] == region, 0]
+        if drawn[tiles].sum() < constants.UNUSUAL_TILES:
+            added.extend(tiles[:: 1 + len(tiles) // constants.UNUSUAL_TILES])
+    return added
 
 
 def _unusual_tiles(pieces: sparse.csr_array, drawn: np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ class Tissue:
     """Each cell's sample, numbered from 0 without gaps."""
     batch: np.ndarray
     """Each cell's batch, numbered likewise."""
+    region: np.ndarray
+    """The compartment that the user has drawn around each cell, or -1."""
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -28,9 +30,8 @@ class Tissue:
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, in this order, and the edges among them."""
         graph = self.graph[rows][:, rows]
-        return type(self)(
-            graph, self.types[rows], self.xy[rows], renumber(self.sample[rows]), renumber(self.batch[rows])
-        )
+        sample, batch = renumber(self.sample[rows]), renumber(self.batch[rows])
+        return type(self)(graph, self.types[rows], self.xy[rows], sample, batch, self.region[rows])
 
     def hiding(self, hidden: np.ndarray) -> Self:
         """Return the same cells, without the types of those in the mask."""
@@ -49,6 +50,7 @@ class Tissue:
             np.concatenate([part.xy for part in parts]),
             join_codes([part.sample for part in parts]),
             join_codes([part.batch for part in parts]),
+            np.concatenate([part.region for part in parts]),
         )
 
 

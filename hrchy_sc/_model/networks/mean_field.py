@@ -76,7 +76,10 @@ class MeanFieldNetwork(nn.Module):
 
     def forward(self, evidence: Evidence, offsets: Tensor | None, neighborhoods: Neighborhoods, layers: int) -> Tensor:
         """Return cells × CNs, with rows that sum to 1."""
-        soft = softmax(self._from_types(self.first_evidence, evidence, offsets))
+        barred = None
+        if neighborhoods.region is not None:
+            barred = torch.as_tensor(neighborhoods.region[:, None] != self.groups[:, -1], device=self.labels.device)
+        soft = softmax(self._from_types(self.first_evidence, evidence, offsets), barred)
         from_types = self._from_types(self.evidence, evidence, offsets)
         label_weights = self.labels.exp()[:, self.level]
         for _ in range(layers):
@@ -84,7 +87,7 @@ class MeanFieldNetwork(nn.Module):
             for walk, weights in zip((neighborhoods.near, neighborhoods.wide), label_weights, strict=True):
                 support = (walk @ soft) @ self.ancestors + constants.FLOOR
                 logits = torch.addmm(logits, support.log(), (self.ancestors * weights).T)
-            soft = softmax(logits)
+            soft = softmax(logits, barred)
         return soft
 
     def _from_types(self, log_weights: Tensor, evidence: Evidence, offsets: Tensor | None) -> Tensor:

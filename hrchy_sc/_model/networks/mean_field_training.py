@@ -20,7 +20,7 @@ from ..settings import Options
 from .history import History, Terms, history_of
 from .mean_field import Evidence, MeanFieldNetwork
 
-# An epoch hides other cells, takes this many steps, and ends with new profiles.
+# An epoch takes this many steps, and ends with new profiles.
 _EPOCH = 3
 # Cells that are enough to tell the gradient of a few weights.
 _MINIBATCH = 16_000
@@ -78,8 +78,11 @@ def train(
     # The same cells are always hidden, so that the default preset has one answer for a tissue.
     rng = np.random.default_rng(0)
 
+    # Each CN of a guided search lies in one compartment, so any of its cells tells which.
+    family = None if neighborhoods.region is None else neighborhoods.region[start.argmax(dim=0).cpu().numpy()]
+
     def tree_of(soft: Tensor) -> np.ndarray:
-        return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:])
+        return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:], family)
 
     network = MeanFieldNetwork(tree_of(start), scale).to(start.device)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.7, 0.9))
@@ -109,8 +112,7 @@ def train(
 
 def pool(cells: Composition, neighborhoods: Neighborhoods, soft: Tensor, scale: Scale) -> Pooled:
     """Sum types and edges by CN."""
-    contact = to_numpy((soft * cells.weight[:, None]).T @ neighborhoods.blend(soft, scale.wide_share))
-    return Pooled(cells.count(soft)[0], (contact + contact.T) / 2)
+    return Pooled.of(cells, soft, neighborhoods.blend(soft, scale.wide_share))
 
 
 def loss_terms(network: MeanFieldNetwork, minibatch: _Minibatch, scale: Scale) -> Terms:

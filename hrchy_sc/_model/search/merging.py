@@ -5,8 +5,11 @@ from typing import Self
 
 import numpy as np
 from scipy.special import entr
+from torch import Tensor
 
+from ..content.composition import Composition
 from ..content.profiles import Counts
+from ..data.products import to_numpy
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,12 @@ class Pooled:
     counts: Counts
     contact: np.ndarray
     """Structures × structures, symmetric: the weight of the edges between them. A row sums to its structure's size."""
+
+    @classmethod
+    def of(cls, content: Composition, soft: Tensor, around: Tensor) -> Self:
+        """Sum types and edges by structure. `around` is the mean of `soft` over each row's neighbours."""
+        contact = to_numpy((soft * content.weight[:, None]).T @ around)
+        return cls(content.count(soft)[0], (contact + contact.T) / 2)
 
     def __len__(self) -> int:
         return len(self.contact)
@@ -61,20 +70,23 @@ class Prices:
         return 2 * self.border * pooled.contact + self.labels * entropy
 
 
-def merge_to(pooled: Pooled, count: int, prices: Prices, room: np.ndarray) -> np.ndarray:
+def merge_to(pooled: Pooled, count: int, prices: Prices, room: np.ndarray, family: np.ndarray) -> np.ndarray:
     """Merge the cheapest pair until at most `count` structures remain. Return each structure's group.
 
     `room` is each structure's size over the least that is allowed. Those below 1 go first, however few remain.
+    Only structures of the same `family` can merge.
     """
     groups = np.arange(len(pooled))
     losses = np.array([pooled.losses(structure) for structure in range(len(pooled))])
     while len(pooled) > 1:
         cost = losses - prices.saved_by_merging(pooled)
         np.fill_diagonal(cost, np.inf)
-        if room.min() < 1:
-            first = int(room.argmin())
+        cost[family[:, None] != family] = np.inf
+        has_partner = np.isfinite(cost).any(axis=1)
+        if (room[has_partner] < 1).any():
+            first = int(np.where(has_partner, room, np.inf).argmin())
             second = int(cost[first].argmin())
-        elif len(pooled) > count:
+        elif len(pooled) > count and has_partner.any():
             first, second = divmod(int(cost.argmin()), len(pooled))
         else:
             break
@@ -83,6 +95,7 @@ def merge_to(pooled: Pooled, count: int, prices: Prices, room: np.ndarray) -> np
         groups = step[groups]
         pooled = pooled.grouped(step)
         room = np.bincount(step, room)
+        family = np.delete(family, gone)
         losses = np.delete(np.delete(losses, gone, axis=0), gone, axis=1)
         losses[kept] = losses[:, kept] = pooled.losses(kept)
     return groups

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from .. import constants
-from ..data.products import one_hot
 from .kmeans import kmeans
 from .patches import Patches, harden
 
@@ -63,7 +62,7 @@ def with_misfits(patches: Patches, soft: Tensor, view: np.ndarray, count: int) -
 
     labels = hard.argmax(axis=1)
     labels[worst] = hard.shape[1] + kmeans(view[worst], np.ones(len(worst)), count)
-    founded = patches.settle(one_hot(labels), constants.ROUNDS // 2)
+    founded = patches.settle(patches.partition(labels), constants.ROUNDS // 2)
     return patches.settle(patches.merge(founded, count), constants.ROUNDS // 2)
 
 

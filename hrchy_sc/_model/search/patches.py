@@ -15,7 +15,7 @@ from .. import constants
 from ..content.composition import Composition
 from ..content.profiles import Profiles
 from ..data.neighborhoods import Neighborhoods
-from ..data.products import CPU, SparseMatrix, one_hot, row_means, softmax, to_numpy
+from ..data.products import CPU, SparseMatrix, one_hot, row_means, softmax
 from ..data.tiles import TrainingSet
 from ..data.tissue import Tissue, membership, renumber
 from .kmeans import kmeans
@@ -36,12 +36,15 @@ class Patches:
         tissue = training.tissue
         self.scale = scale
         self._prices = Prices(scale.border_price, constants.LABEL_PRICE * scale.noise)
-        self.of_cell = _patch_of_each_cell(tissue, neighborhoods.in_sheet)
+        region = np.zeros(len(tissue), int) if neighborhoods.region is None else neighborhoods.region
+        self.of_cell = _patch_of_each_cell(tissue, neighborhoods.in_sheet, region)
         member = membership(self.of_cell)
         self._mean = mean = row_means(member)
         self._n_cells = member.sum(axis=1)
         self._weight = member @ training.weight
-        self._batch = tissue.batch[member.indices[member.indptr[:-1]]]
+        first_cell = member.indices[member.indptr[:-1]]
+        self._batch = tissue.batch[first_cell]
+        self._region = region[first_cell].astype(int)
         self._types = tissue.types
         self.content = self.content_of(tissue.types)
 
@@ -82,11 +85,22 @@ class Patches:
 
     def cluster(self, points: np.ndarray, count: int) -> Tensor:
         """Partition by k-means. Cells count alike here, so that a rare structure in an unusual tile gets a cluster."""
-        return one_hot(renumber(kmeans(points, self._n_cells, count)))
+        return self.partition(kmeans(points, self._n_cells, count))
+
+    def partition(self, labels: np.ndarray) -> Tensor:
+        """Turn labels into a partition. In a guided fit, one that crosses the user's compartments is split."""
+        return one_hot(renumber(labels * (self._region.max() + 1) + self._region))
+
+    def regions_of(self, soft: Tensor) -> np.ndarray:
+        """Return the user's compartment that each structure lies in. Without a guide they are all 0."""
+        if not self._region.any():
+            return np.zeros(soft.shape[1], int)
+        return (one_hot(self._region).T @ soft).argmax(dim=0).numpy()
 
     def settle(self, soft: Tensor, rounds: int) -> Tensor:
         """Move the borders: each patch weighs its neighbours' labels against the types in and around it."""
         content, scale = self.content, self.scale
+        barred = torch.as_tensor(self._region[:, None] != self.regions_of(soft)) if self._region.any() else None
         for _ in range(rounds):
             counts, baseline = content.count(soft)
             profiles = Profiles.of(counts, content.average)
@@ -97,18 +111,17 @@ class Patches:
             logits.add_(self._walk.repeat(evidence, self._hops), alpha=1 / (scale.information * scale.typed))
             # A single cell counts half, or structures would be drawn towards the cell types.
             logits.add_(evidence, alpha=scale.own_weight - 0.5)
-            soft = softmax(logits)
+            soft = softmax(logits, barred)
         return soft
 
     def pool(self, soft: Tensor) -> Pooled:
         """Sum types and edges by structure."""
-        contact = to_numpy((soft * self.content.weight[:, None]).T @ (self._walk @ soft))
-        return Pooled(self.content.count(soft)[0], (contact + contact.T) / 2)
+        return Pooled.of(self.content, soft, self._walk @ soft)
 
     def merge(self, soft: Tensor, count: int) -> Tensor:
         """Merge down to `count` structures, and until none is too small."""
         room = self._n_cells @ soft.numpy() / self.scale.least_rows
-        return soft @ one_hot(merge_to(self.pool(soft), count, self._prices, room))
+        return soft @ one_hot(merge_to(self.pool(soft), count, self._prices, room, self.regions_of(soft)))
 
     def gain_by_chance(self) -> float:
         """Return the log-likelihood that a baseline for each batch gains where the batches do not differ."""
@@ -127,13 +140,13 @@ def harden(soft: Tensor) -> Tensor:
     return one_hot(renumber(torch.argmax(soft, dim=1).numpy()))
 
 
-def _patch_of_each_cell(tissue: Tissue, in_sheet: np.ndarray) -> np.ndarray:
+def _patch_of_each_cell(tissue: Tissue, in_sheet: np.ndarray, region: np.ndarray) -> np.ndarray:
     """Take every so-many-th cell as a centre, and give each cell to the nearest one of its own kind."""
     centre = np.arange(len(tissue))
     size = len(tissue) // constants.PATCHES
     if size < 2:
         return centre
-    kinds = tissue.sample, tissue.batch, in_sheet
+    kinds = tissue.sample, tissue.batch, in_sheet, region
     _, group = np.unique(np.ravel_multi_index(kinds, [int(kind.max()) + 1 for kind in kinds]), return_inverse=True)
     for rows in rows_by_group(group):
         xy = untie(tissue.xy[rows])

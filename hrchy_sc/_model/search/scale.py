@@ -1,6 +1,5 @@
 """Whether a tissue has structure, and at which scale. Both come from predicting cells from their neighbours."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -179,13 +178,7 @@ def _predictions(cells: Composition, neighborhoods: Neighborhoods, hidden: np.nd
     seen[hidden] = 0
     in_batch = cells.batch_rows()[hidden]
     present = truth > 0
-    columns = [shares(around[hidden] + 1e-9 * in_batch)[present] for around in _averages(seen, neighborhoods)]
+    averages = neighborhoods.averages(seen, _HOPS)
+    columns = [shares(around[hidden] + 1e-9 * in_batch)[present] for around in averages]
     ratios = torch.stack([*columns, in_batch[present]], dim=1) / in_batch[present][:, None]
     return ratios, truth[present]
-
-
-def _averages(values: Tensor, neighborhoods: Neighborhoods) -> Iterator[Tensor]:
-    yield neighborhoods.near @ values
-    for further in np.diff(_HOPS, prepend=0):
-        values = neighborhoods.wide.repeat(values, int(further))
-        yield values

@@ -6,11 +6,17 @@ import numpy as np
 from sklearn.metrics import silhouette_samples
 
 from .. import constants
+from ..content.composition import Composition, noise_level
 from ..content.profiles import Profiles, average_of, normalised
+from ..data.neighborhoods import walk
+from ..data.products import CPU, SparseMatrix, one_hot
+from ..data.tissue import Tissue
 from .grouping import best_grouping, chain
 from .merging import Pooled
 
 _MOST_GROUPS = 6
+# The price of two structures of different families in one group: more than any grouping can gain.
+_FORBIDDEN = 1000
 
 
 class Kinship:
@@ -20,7 +26,8 @@ class Kinship:
     spleen, is not cut off from the ones around it.
     """
 
-    def __init__(self, pooled: Pooled) -> None:
+    def __init__(self, pooled: Pooled, family: np.ndarray | None = None) -> None:
+        self._strangers = None if family is None else 1.0 * (family[:, None] != family)
         average = average_of(pooled.counts.observed)
         profiles = Profiles.of(pooled.counts, average)
         self._shares = normalised(pooled.sizes)
@@ -45,7 +52,10 @@ class Kinship:
         kept_ties = _association(member, self.ties, self.ties.sum(axis=1))
         # A speck is no compartment, however odd it is. It is one only where there is no other way to group.
         specks = (self._shares @ member < constants.SPECK / member.shape[2]).sum(axis=1)
-        return explained + constants.TIE_WEIGHT * kept_ties - specks
+        score = explained + constants.TIE_WEIGHT * kept_ties - specks
+        if self._strangers is not None:
+            score -= _FORBIDDEN * ((self._strangers @ member) * member).sum(axis=(1, 2))
+        return score
 
     def clearest_count(self, least: int) -> int:
         """Return the number of groups whose best grouping has the highest silhouette plus modularity."""
@@ -65,16 +75,36 @@ class Kinship:
         return float((ties - by_chance)[groups[:, None] == groups].sum())
 
 
-def find_tree(pooled: Pooled, counts: Sequence[int | None]) -> np.ndarray:
-    """Group the structures into upper levels of these sizes, where None is chosen. Return structures × levels."""
+def find_tree(pooled: Pooled, counts: Sequence[int | None], family: np.ndarray | None = None) -> np.ndarray:
+    """Group the structures into upper levels of these sizes, where None is chosen. Return structures × levels.
+
+    In a guided fit, `family` is each structure's place at the top level.
+    """
     n, parents = len(pooled), []
     for level, count in enumerate(counts):
-        kinship = Kinship(pooled)
+        if family is not None and level == len(counts) - 1:
+            parents.append(family)
+            break
+        kinship = Kinship(pooled, family)
         if count is None:
             count = kinship.clearest_count(least=max([2, *filter(None, counts[level:])]))
-        parents.append(best_grouping(kinship, len(pooled), count))
-        pooled = pooled.grouped(parents[-1])
+        parent = best_grouping(kinship, len(pooled), count)
+        if family is not None:
+            # Should the search have ended in a mixed group, it is split.
+            pairs, parent = np.unique(np.column_stack([parent, family]), axis=0, return_inverse=True)
+            parent, family = parent.ravel(), pairs[:, 1]
+        parents.append(parent)
+        pooled = pooled.grouped(parent)
     return chain(n, parents)
+
+
+def regrouped(tissue: Tissue, structure: np.ndarray, count: int, adapts: bool) -> np.ndarray:
+    """Return the group of each of a labelled tissue's structures."""
+    batch = tissue.batch if adapts else np.zeros_like(tissue.batch)
+    cells = Composition(tissue.types, np.ones(len(tissue)), batch, noise_level(tissue.types), CPU)
+    member = one_hot(structure.astype(int))
+    pooled = Pooled.of(cells, member, SparseMatrix(walk(tissue.graph), CPU) @ member)
+    return best_grouping(Kinship(pooled), len(pooled), count)
 
 
 def _association(member: np.ndarray, affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:

@@ -1,0 +1,166 @@
+"""`io.read_regions`."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from anndata import AnnData
+from shapely.errors import ShapelyError
+from shapely.geometry import shape
+
+from hrchy_sc._input.container import Data, require_writable, table_of, target
+from hrchy_sc._input.layout import Layout
+from hrchy_sc._input.names import as_labels, check_key
+from hrchy_sc._input.options import one_of, positive
+from hrchy_sc._messages import InputError, listing, logger
+
+Paths = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]]
+
+
+def read_regions(
+    adata: Data,
+    path: Paths,
+    *,
+    library_key: str | None = None,
+    pixel_size: float = 1.0,
+    outside: str | None = None,
+    spatial_key: str = "spatial",
+    table_key: str | None = None,
+    key_added: str = "region",
+    copy: bool = False,
+) -> AnnData | None:
+    """Mark the cells that lie in regions drawn in QuPath, for `guide=` of :func:`~hrchy_sc.tl.hierarchy`.
+
+    A region is called by its class or, without one, by its name. Where regions overlap, the smaller one counts.
+    Detections, points, lines and regions without a name are left out.
+
+    Parameters
+    ----------
+    adata
+        An AnnData or a SpatialData.
+    path
+        A GeoJSON file. For several samples, a dictionary from some of them to their files, or a file or a folder of
+        files that are named after their samples.
+    library_key
+        The column of `obs` that names the samples.
+    pixel_size
+        The side of the image's pixels in the unit of the coordinates. QuPath counts in pixels.
+    outside
+        A name for the other cells of the samples that have a file. By default they stay without a region.
+    spatial_key
+        The coordinates in `obsm`.
+    table_key
+        The table of a SpatialData.
+    key_added
+        The column of `obs` to write, which must not exist.
+    copy
+        Return a copy, and leave `adata` as it is.
+
+    Returns
+    -------
+    Nothing, or the copy. Sets `obs[key_added]`, which is missing where no region was drawn.
+
+    Examples
+    --------
+    >>> adata = hs.datasets.simulate()
+    >>> hs.tl.hierarchy(adata, n_cn=6, n_tc=2)
+    >>> hs.io.write_geojson(adata, "drawn.geojson", level="TC")
+    >>> hs.io.read_regions(adata, "drawn.geojson")
+    >>> list(adata.obs["region"].cat.categories)
+    ['TC1', 'TC2']
+    """
+    table = table_of(adata, table_key)
+    check_key(key_added, "key_added")
+    require_writable(table, copy)
+    if key_added in table.obs:
+        raise InputError(f"`obs[{key_added!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")
+    layout = Layout.read(adata, table, spatial_key, library_key)
+    samples = layout.rows()
+    if isinstance(path, Mapping):
+        files = {str(sample): Path(file) for sample, file in path.items()}
+        for sample in files:
+            one_of(sample, samples, "path")
+    elif len(samples) == 1 and not Path(path).is_dir():
+        files = dict.fromkeys(samples, Path(path))
+    else:
+        files = files_of_samples(Path(path), list(samples))
+        if not files:
+            raise InputError(
+                f"No GeoJSON file of {path} is named after a sample ({listing(samples, 3)}). Pass a dictionary from "
+                "samples to files, and `library_key=`."
+            )
+    regions = regions_of_cells(layout.xy, samples, files, positive(pixel_size, "pixel_size"), outside)
+    table = target(table, copy)
+    table.obs[key_added] = regions
+    return table if copy else None
+
+
+def geojson_files(path: Path) -> list[Path]:
+    """Return the file itself, or those in the folder."""
+    return sorted(path.glob("*.geojson")) if path.is_dir() else [path]
+
+
+def files_of_samples(path: Path, samples: list[str]) -> dict[str, Path]:
+    """Match files to samples by name. QuPath keeps the image's ending, as in "slide.ome.tif.geojson"."""
+    files = {}
+    for file in geojson_files(path):
+        names = [sample for sample in samples if file.name.startswith(f"{sample}.")]
+        if names:
+            files[max(names, key=len)] = file
+    return files
+
+
+def regions_of_cells(
+    xy: np.ndarray, samples: Mapping[str, np.ndarray], files: Mapping[str, Path], pixel_size: float, outside: str | None
+) -> pd.Categorical:
+    """Return each cell's region."""
+    names = np.full(len(xy), None, object)
+    for sample, file in files.items():
+        rows = samples[sample]
+        x, y = xy[rows, :2].T / pixel_size
+        regions = _read(file)
+        names[rows] = outside
+        inside_any = np.zeros(len(rows), bool)
+        for name, polygon in sorted(regions, key=lambda region: -region[1].area):
+            inside = shapely.contains_xy(polygon, x, y)
+            names[rows[inside]] = name
+            inside_any |= inside
+        if not inside_any.any():
+            drawn = shapely.total_bounds([polygon for _, polygon in regions])
+            raise InputError(
+                f"No cell lies in the regions of {file.name}. They reach to x = {drawn[2]:.0f} pixels, and the cells "
+                f"to {x.max():.0f}. Check `pixel_size`."
+            )
+        logger.info(f"{inside_any.mean():.0%} of the cells of {sample!r} lie in the regions of {file.name}.")
+    return as_labels(pd.Series(names))
+
+
+def _read(path: Path) -> list[tuple[str, shapely.Geometry]]:
+    """Return the named areas of a collection, a list of features or a single one, all of which QuPath writes."""
+    try:
+        content = json.loads(path.read_bytes())
+        features = content if isinstance(content, list) else content.get("features", [content])
+        regions = [
+            (_name(feature), shapely.make_valid(shape(feature["geometry"]))) for feature in features if _name(feature)
+        ]
+    except (OSError, ValueError, KeyError, AttributeError, TypeError, ShapelyError) as error:
+        raise InputError(f"{path} cannot be read as GeoJSON: {error}") from error
+    regions = [(name, polygon) for name, polygon in regions if polygon.area > 0]
+    if not regions:
+        raise InputError(f"{path.name} has no area with a class or a name. Give the annotations a class in QuPath.")
+    return regions
+
+
+def _name(feature: Mapping[str, Any]) -> str:
+    properties = feature.get("properties") or {}
+    if properties.get("objectType", properties.get("object_type", "annotation")) != "annotation":
+        return ""
+    classification = properties.get("classification") or {}
+    if isinstance(classification, str):
+        return classification
+    return str(classification.get("name") or ": ".join(classification.get("names", [])) or properties.get("name") or "")

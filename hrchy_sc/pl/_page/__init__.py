@@ -1,0 +1,1 @@
+"""The interactive map: its data, its script and its page."""
