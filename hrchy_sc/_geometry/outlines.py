@@ -51,8 +51,8 @@ def _pieces_in(raster: Raster, labels: np.ndarray, min_cells: int) -> Iterator[P
         cover = ndimage.gaussian_filter((image[window] == structure + 1).astype(np.float32), blur)
         parts, _ = ndimage.label(cover > 0.5)
         members_of_part = rows_by_group(_part_at(parts, raster.at[rows] - corner, round(2 * blur)))
-        for number, inner in enumerate(ndimage.find_objects(parts, len(members_of_part) - 1), start=1):
-            members = members_of_part[number] if number < len(members_of_part) else []
+        for number, inner in enumerate(ndimage.find_objects(parts)[: len(members_of_part) - 1], start=1):
+            members = members_of_part[number]
             if len(members) >= min_cells:
                 offset, near = _widen(inner, 1)
                 own = np.where((parts[near] == 0) | (parts[near] == number), cover[near], 0)

@@ -23,7 +23,7 @@ def support_table(
 
     `ancestors` has each finest structure's name at each level, and `finest` the row there of each training cell.
     """
-    tables = []
+    tables: list[pd.DataFrame] = []
     for depth, level in reversed(list(enumerate(ancestors))):
         of_finest, names = pd.factorize(ancestors[level])
         _, first = np.unique(of_finest, return_index=True)

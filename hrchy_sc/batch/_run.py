@@ -148,7 +148,7 @@ def run(
     )
     request.options(keys, guided=guide is not None)  # refuses what the preset cannot do
     sources = sources_of(files, keys)
-    inputs = [*input_paths(sources), *filter(None, [steering.path, patients and patients.path])]
+    inputs = [*input_paths(sources), *filter(None, [steering.path, patients.path if patients else None])]
     with (
         staged(Path(out), output_names(sources), inputs, overwrite) as (folder, scratch),
         workers(scheduler, show_progress_bar) as each,
