@@ -4,9 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from .threads import in_threads
+
 # Ties are broken by a shift of this share of the spacing: far above rounding error, far below any real distance.
 _JITTER = 1e-6
 _TOUCHING = 6
+_CHUNK = 20_000
 # Cells that lie more than this many times as far apart as most do are debris on the glass.
 _SPARSEST = 15
 
@@ -23,8 +26,15 @@ def untie(xy: np.ndarray) -> np.ndarray:
     """
     xy = xy - xy.min(axis=0)
     size = _JITTER * (xy.max() or 1.0) / np.sqrt(len(xy))
-    xy[np.lexsort(xy.T)] += size * np.random.default_rng(0).random(xy.shape)
+    xy[_sorted_by_place(xy)] += size * np.random.default_rng(0).random(xy.shape)
     return xy
+
+
+def _sorted_by_place(xy: np.ndarray) -> np.ndarray:
+    """Sort by the last coordinate, then by the one before. Complex numbers sort so, and faster than by `lexsort`."""
+    if xy.shape[1] > 2:
+        return np.lexsort(xy.T)
+    return np.argsort(xy[:, 1] + 1j * xy[:, 0], kind="stable")
 
 
 def spatial_order(xy: np.ndarray) -> np.ndarray:
@@ -35,35 +45,49 @@ def spatial_order(xy: np.ndarray) -> np.ndarray:
 def knn_distances(xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None = None) -> sparse.csr_array:
     """Return the edge lengths of the undirected KNN graph, without self-loops or edges between samples."""
     groups = rows_by_group(sample)
-    blocks = [_within_sample(xy[rows], k, max_distance) for rows in groups]
-    if len(blocks) == 1:
-        return blocks[0]
-    for i, rows in enumerate(groups):
-        block = blocks[i]
+    if len(groups) == 1:
+        return _within_sample(xy, k, max_distance)
+
+    def rows_of_graph(rows: np.ndarray) -> sparse.csr_array:
+        block = _within_sample(xy[rows], k, max_distance)
         columns = rows.astype(np.int32)[block.indices]
-        blocks[i] = sparse.csr_array((block.data, columns, block.indptr), shape=(len(rows), len(xy)))
-    stacked = sparse.vstack(blocks, format="csr")
-    del blocks
-    return stacked if (np.diff(sample) >= 0).all() else stacked[np.argsort(np.concatenate(groups))]
+        return sparse.csr_array((block.data, columns, block.indptr), shape=(len(rows), len(xy)))
+
+    stacked = sparse.vstack(in_threads(rows_of_graph, groups), format="csr")
+    in_order = (np.diff(sample) >= 0).all()
+    return stacked if in_order else stacked[np.argsort(np.concatenate(groups))]
 
 
 def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse.csr_array:
-    n, k = len(xy), min(k, len(xy) - 1)
+    n = len(xy)
+    k = min(k, n - 1)
     if k < 1:
         return sparse.csr_array((n, n), dtype=np.float32)
     xy = untie(xy)
-    tree = KDTree(xy)
-    lengths, columns = np.empty((n, k), np.float32), np.empty((n, k), np.int32)
-    # Queries in the tree's own order stay in the cache; chunks bound the float64 and int64 answers.
-    for rows in np.array_split(tree.indices, 1 + n // 100_000):
-        distance, index = tree.query(xy[rows], k + 1, workers=-1 if n > 5000 else 1)
-        lengths[rows], columns[rows] = distance[:, 1:], index[:, 1:]
+    tree = KDTree(xy, balanced_tree=False)
+    lengths = np.empty((n, k), np.float32)
+    columns = np.empty((n, k), np.int32)
+
+    def query(rows: np.ndarray) -> None:
+        distance, index = tree.query(xy[rows], k + 1)
+        lengths[rows] = distance[:, 1:]
+        columns[rows] = index[:, 1:]
+
+    # Queries in the tree's own order stay in the cache.
+    in_threads(query, np.array_split(tree.indices, 1 + n // _CHUNK))
     if max_distance is not None:
         # The margin keeps a lattice's edges of exactly this length, which `untie` has moved a little.
         lengths[lengths > max_distance * (1 + 1e-4)] = 0
     starts = np.arange(0, n * k + 1, k, dtype=np.int32)
     directed = sparse.csr_array((lengths.ravel(), columns.ravel(), starts), shape=(n, n))
-    return directed.maximum(directed.T).T.tocsr()  # transposing a symmetric matrix sorts its indices
+    incoming = directed.T.tocsr()
+
+    def undirected(first: int) -> sparse.csr_array:
+        outgoing = directed[first : first + _CHUNK]
+        outgoing.sort_indices()
+        return outgoing.maximum(incoming[first : first + _CHUNK])
+
+    return sparse.vstack(in_threads(undirected, range(0, n, _CHUNK)), format="csr")
 
 
 def probe_rows(n: int, most: int = 1000) -> np.ndarray:

@@ -41,12 +41,13 @@ class UndirectedKNN(GraphBuilderCSR):
         """Return squidpy's record of the graph."""
         return {"coord_type": "generic", "n_neighbors": self._n_neighs}
 
-    def run(self, xy: np.ndarray) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-        """Build on a bare AnnData, so that the user's stays as it is until the caller has finished."""
-        bare = AnnData(shape=(len(xy), 0), obsm={"spatial": xy})
-        _SQUIDPY_LOGGER.addFilter(_not_about_libraries)
-        try:
-            built = spatial_neighbors_from_builder(bare, self, copy=True)
-        finally:
-            _SQUIDPY_LOGGER.removeFilter(_not_about_libraries)
-        return built.connectivities, built.distances
+
+def through_squidpy(xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None) -> sparse.csr_array:
+    """Return the edges' lengths. A bare AnnData is used, so that the user's stays as it is until all has succeeded."""
+    bare = AnnData(shape=(len(xy), 0), obsm={"spatial": xy})
+    _SQUIDPY_LOGGER.addFilter(_not_about_libraries)
+    try:
+        built = spatial_neighbors_from_builder(bare, UndirectedKNN(sample, k, max_distance), copy=True)
+    finally:
+        _SQUIDPY_LOGGER.removeFilter(_not_about_libraries)
+    return sparse.csr_array(built.distances)

@@ -1,6 +1,7 @@
 """The spatial graph: build ours, or check and use the one that is there."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from hrchy_sc._geometry.neighbors import neighbor_distance, rows_by_group
+from hrchy_sc._geometry.neighbors import knn_distances, neighbor_distance, rows_by_group
 from hrchy_sc._messages import InputError, logger
 
 from .container import Data
@@ -19,6 +20,9 @@ from .options import positive, whole_number
 from .overlap import refuse_overlap
 
 N_NEIGHS = 20
+
+Search = Callable[[np.ndarray, np.ndarray, int, float | None], sparse.csr_array]
+"""From the coordinates, the samples, `n_neighs` and `max_distance`, to the edges' lengths."""
 
 
 @dataclass(frozen=True)
@@ -48,19 +52,28 @@ class Graph:
     """What `write` has to store."""
 
     @classmethod
-    def build(cls, data: Data, adata: AnnData, spatial_key: str, library_key: LibraryKey, recipe: Recipe) -> Self:
+    def build(
+        cls,
+        data: Data,
+        adata: AnnData,
+        spatial_key: str,
+        library_key: LibraryKey,
+        recipe: Recipe,
+        search: Search = knn_distances,
+    ) -> Self:
         """Build our graph, without storing it."""
         layout = Layout.read(data, adata, spatial_key, library_key or None)
         if library_key is not False:
             refuse_overlap(adata, layout)
         check_edges(adata.n_obs, min(recipe.n_neighs, int(np.bincount(layout.codes).max())))
-        from .builder import UndirectedKNN
-
-        builder = UndirectedKNN(layout.codes, recipe.n_neighs, recipe.max_distance)
-        connectivities, distances = builder.run(layout.xy)
+        distances = sparse.csr_matrix(search(layout.xy, layout.codes, recipe.n_neighs, recipe.max_distance))
+        edges = np.ones_like(distances.data), distances.indices.copy(), distances.indptr.copy()
+        connectivities = sparse.csr_matrix(edges, distances.shape)
         if recipe.max_distance is not None:
             _refuse_isolation(connectivities, layout, recipe.max_distance)
-        params = builder.uns_params() | {
+        params = {
+            "coord_type": "generic",
+            "n_neighbors": recipe.n_neighs,
             "spatial_key": spatial_key,
             "library_key": library_key or "",
             "max_distance": recipe.max_distance or 0.0,
@@ -79,7 +92,9 @@ class Graph:
         spatial_key = spatial_key or params.get("spatial_key", "spatial")
         if "fingerprints" in params:
             recipe = Recipe(int(params["n_neighbors"]), float(params["max_distance"]) or None)
-            asked, library_key = library_key, params["library_key"] or None if library_key is None else library_key
+            asked = library_key
+            if library_key is None:
+                library_key = params["library_key"] or None
             if stored is not None:
                 layout = Layout.read(data, adata, spatial_key, library_key or None)
                 if _still_fits(layout, params["fingerprints"]):
@@ -88,10 +103,10 @@ class Graph:
                 logger.warning(f"The spatial graph {why}, so it is built again with the same settings.")
         elif stored is not None:
             adjacency = _undirected(stored)
-            if library_key is None and (library_key := separated_by(adata, adjacency)):
-                logger.info(
-                    f"The spatial graph keeps the groups of `obs[{library_key!r}]` apart: they are the samples."
-                )
+            apart = separated_by(adata, adjacency) if library_key is None else None
+            if apart:
+                logger.info(f"The spatial graph keeps the groups of `obs[{apart!r}]` apart: they are the samples.")
+                library_key = apart
             layout = Layout.read(data, adata, spatial_key, library_key or None)
             if library_key is None:
                 refuse_overlap(adata, layout)
@@ -103,10 +118,17 @@ class Graph:
         """Store a graph that was built, in squidpy's slots."""
         self.layout.keep_coordinates(adata)
         if self._new:
-            slots = {f"{kind}_key": f"{key}_{kind}" for kind in ("connectivities", "distances")}
-            adata.obsp[slots["connectivities_key"]] = self._new["connectivities"]
-            adata.obsp[slots["distances_key"]] = self._new["distances"]
-            adata.uns[f"{key}_neighbors"] = slots | {"params": self._new["params"]}
+            record = {"params": self._new["params"]}
+            for kind in ("connectivities", "distances"):
+                adata.obsp.pop(f"{key}_{kind}", None)
+                if kind in self._new:
+                    adata.obsp[f"{key}_{kind}"] = self._new[kind]
+                    record[f"{kind}_key"] = f"{key}_{kind}"
+            adata.uns[f"{key}_neighbors"] = record
+
+    def without_distances(self) -> Self:
+        """Leave out the lengths of a graph that was built, which no tool reads and which double its size."""
+        return replace(self, _new={name: value for name, value in self._new.items() if name != "distances"})
 
 
 def _fingerprints(layout: Layout) -> np.ndarray:
@@ -131,7 +153,8 @@ def _undirected(stored: Any) -> sparse.csr_array:
 
 
 def _refuse_isolation(graph: sparse.csr_matrix, layout: Layout, max_distance: float) -> None:
-    if (isolated := int((np.diff(graph.indptr) == 0).sum())) > graph.shape[0] / 2:
+    isolated = int((np.diff(graph.indptr) == 0).sum())
+    if isolated > graph.shape[0] / 2:
         typical = neighbor_distance(layout.xy[max(rows_by_group(layout.codes), key=len)], 1)
         raise InputError(
             f"`max_distance={max_distance:g}` leaves {isolated:,} of {graph.shape[0]:,} cells without a neighbour. The "

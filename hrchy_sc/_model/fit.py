@@ -1,18 +1,18 @@
 """From a training set to a model: measure the scale, search the structures and their tree, and train."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from torch import Tensor
 
 from .content.composition import Composition, noise_level
 from .content.guide import Guide
 from .content.novelty import usual_misfit
 from .content.profiles import Profiles
 from .data.neighborhoods import Neighborhoods
+from .data.products import all_threads, one_thread
 from .data.sheets import sheet_types
 from .data.tiles import TrainingSet
 from .data.tissue import Tissue
@@ -35,30 +35,16 @@ class Fit:
     history: History
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sum in one order, so that the labels do not depend on the number of threads. The arrays here are small."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@_one_thread()
+@one_thread()
 @torch.enable_grad()
 def fit(training: TrainingSet, options: Options, device: torch.device, advance: Callable[[], object]) -> Fit:
     """Fit a model. `advance` is called at each training step."""
     fitter = _Fitter(training, options, device, advance)
     if not fitter.scale.information or options.counts[0] == 1:
-        fitted = fitter.single_structure()
-    elif isinstance(options.settings, PaperSettings):
-        fitted = fitter.paper(options.settings)
-    else:
-        fitted = fitter.default()
-    return replace(fitted, model=fitter.with_usual_misfit(fitted.model))
+        return fitter.single_structure()
+    if isinstance(options.settings, PaperSettings):
+        return fitter.paper(options.settings)
+    return fitter.default()
 
 
 def _in_one_batch(training: TrainingSet) -> TrainingSet:
@@ -100,17 +86,17 @@ class _Fitter:
         average = self.cells.average
         profiles = Profiles(np.ones((1, len(average))), average)
         groups = np.zeros((1, len(self.options.counts)), int)
-        return Fit(self._model({}, profiles, groups), {})
+        return self._fit({}, profiles, groups, self.cells.weight.new_ones((len(self.training.tissue), 1)), {})
 
     def default(self) -> Fit:
         start = self._search()
         cells = self.cells
         if self.adaptation != "always":
             cells = self._cells_of(_in_one_batch(self.training), self.scale.noise)
-        network, profiles, history = mean_field_training.train(
+        network, profiles, soft, history = mean_field_training.train(
             cells, self.neighborhoods, start, self.scale, self.options, self.advance
         )
-        return Fit(replace(self._model(network.state_dict(), profiles, network.groups), guide=self.guide), history)
+        return self._fit(network.state_dict(), profiles, network.groups, soft, history)
 
     def paper(self, settings: PaperSettings) -> Fit:
         from .networks.paper.training import train  # PyG takes seconds to import
@@ -120,13 +106,7 @@ class _Fitter:
         self.scale = replace(self.scale, smoothing=self.options.smoothing)
         trained = train(self.training, counts, self.scale, settings, self.options.seed, self.device, self.advance)
         profiles = Profiles.of(self.cells.count(trained.soft)[0], self.cells.average)
-        return Fit(self._model(trained.weights, profiles, trained.groups), trained.history)
-
-    def with_usual_misfit(self, model: Model) -> Model:
-        tissue = self.training.tissue
-        soft = model.label(tissue, self.device)
-        misfits = model.misfit(tissue, np.zeros(len(tissue)), soft, self.neighborhoods)
-        return replace(model, usual_misfit=usual_misfit(misfits, self.training, self.neighborhoods))
+        return self._fit(trained.weights, profiles, trained.groups, trained.soft, trained.history)
 
     def _cells_of(self, training: TrainingSet, noise: float) -> Composition:
         return Composition(training.tissue.types, training.weight, training.tissue.batch, noise, self.device)
@@ -151,6 +131,16 @@ class _Fitter:
         found = find_tree(pooled, given[1:]).max(axis=0) + 1
         return [count or int(instead) for count, instead in zip(given, found, strict=True)]
 
-    def _model(self, state: dict[str, torch.Tensor], profiles: Profiles, groups: np.ndarray) -> Model:
+    def _fit(
+        self, state: dict[str, Tensor], profiles: Profiles, groups: np.ndarray, soft: Tensor, history: History
+    ) -> Fit:
+        """Put the model together. `soft` is the training cells × units, from which the usual misfit is measured."""
         weights = {name: value.cpu().numpy() for name, value in state.items()}
-        return Model(self.options.settings, self.scale, self.adaptation, weights, profiles, groups, self.sheet_types)
+        guide = self.guide if weights else None
+        model = Model(
+            self.options.settings, self.scale, self.adaptation, weights, profiles, groups, self.sheet_types, guide=guide
+        )
+        tissue = self.training.tissue
+        with all_threads():
+            misfits = model.misfit(tissue, np.zeros(len(tissue)), soft.detach().cpu().numpy(), self.neighborhoods)
+        return Fit(replace(model, usual_misfit=usual_misfit(misfits, self.training, self.neighborhoods)), history)

@@ -56,6 +56,11 @@ def build_graph(
     table = table_of(adata, table_key)
     check_key(key_added, "key_added")
     require_writable(table, copy)
-    graph = Graph.build(adata, table, spatial_key, library_key, Recipe.check(n_neighs, max_distance))
-    graph.write(table := target(table, copy), key_added)
+    recipe = Recipe.check(n_neighs, max_distance)
+
+    from hrchy_sc._input.builder import through_squidpy  # squidpy takes seconds to import
+
+    graph = Graph.build(adata, table, spatial_key, library_key, recipe, search=through_squidpy)
+    table = target(table, copy)
+    graph.write(table, key_added)
     return table if copy else None

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from hrchy_sc._geometry.neighbors import rows_by_group, spatial_order
+from hrchy_sc._geometry.threads import in_threads
 
 from .tissue import Tissue, membership
 
@@ -21,7 +22,7 @@ class Blocks:
 
     def __init__(self, tissue: Tissue) -> None:
         self.tissue = tissue
-        self.samples = [rows[spatial_order(tissue.xy[rows])] for rows in rows_by_group(tissue.sample)]
+        self.samples = in_threads(lambda rows: rows[spatial_order(tissue.xy[rows])], rows_by_group(tissue.sample))
         """The rows of each sample, in spatial order."""
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Tissue]]:

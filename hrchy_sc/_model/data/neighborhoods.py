@@ -9,10 +9,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from hrchy_sc._geometry.threads import in_threads
+
 from .. import constants
 from .products import SparseMatrix
 from .sheets import in_sheets
-from .tissue import Tissue
+from .tissue import Tissue, subgraph, with_edges
 
 _CHUNK = 20_000
 
@@ -42,7 +44,7 @@ class Neighborhoods:
         in_sheet = in_sheets(tissue.types, self.near.matrix, sheet_types)
 
         def cut(graph: sparse.csr_array) -> sparse.csr_array:
-            return _with_edges(graph, np.repeat(in_sheet, np.diff(graph.indptr)) == in_sheet[graph.indices])
+            return with_edges(graph, np.repeat(in_sheet, np.diff(graph.indptr)) == in_sheet[graph.indices])
 
         return self._on(cut(self.near.matrix), cut(self.wide.matrix), in_sheet, self.wide.device)
 
@@ -59,7 +61,7 @@ class Neighborhoods:
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, and the edges among them."""
-        near, wide = (walk.matrix[rows][:, rows] for walk in (self.near, self.wide))
+        near, wide = (subgraph(walk.matrix, rows) for walk in (self.near, self.wide))
         taken = self._on(near, wide, self.in_sheet[rows], self.wide.device)
         return taken if self.region is None else replace(taken, region=self.region[rows])
 
@@ -94,21 +96,16 @@ def _typical_degree(graph: sparse.csr_array) -> float:
 
 def shortest_edges(graph: sparse.csr_array, xy: np.ndarray, count: float) -> sparse.csr_array:
     """Keep about `count` edges of each cell: those within a radius, so that a lattice has no favoured direction."""
-    kept = []
-    for first in range(0, len(xy), _CHUNK):
-        starts = graph.indptr[first : first + _CHUNK + 1]
-        degree = np.diff(starts)
-        source = np.repeat(np.arange(len(degree)), degree)
-        offsets = xy.take(graph.indices[starts[0] : starts[-1]], axis=0) - xy[first:].take(source, axis=0)
-        length = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        degree = np.maximum(degree, 1)
+    axes = np.ascontiguousarray(xy.T)
+
+    def some_rows(first: int) -> sparse.csr_array:
+        part = graph[first : first + _CHUNK]
+        degree = np.diff(part.indptr)
+        squares = sum((axis.take(part.indices) - axis[first : first + _CHUNK].repeat(degree)) ** 2 for axis in axes)
+        lengths = sparse.csr_array((np.sqrt(squares), part.indices, part.indptr), part.shape)
         # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.
-        disc = 1.5 * np.bincount(source, length, len(degree)) / degree
-        radius = disc * np.sqrt(count / degree)
-        kept.append(length <= radius[source])
-    return _with_edges(graph, np.concatenate(kept))
+        disc = 1.5 * lengths.sum(axis=1) / np.maximum(degree, 1)
+        radius = disc * np.sqrt(count / np.maximum(degree, 1))
+        return with_edges(part, lengths.data <= radius.repeat(degree))
 
-
-def _with_edges(graph: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
-    starts = np.concatenate([[0], np.cumsum(mask, dtype=graph.indptr.dtype)])[graph.indptr]
-    return sparse.csr_array((graph.data[mask], graph.indices[mask], starts.astype(graph.indptr.dtype)), graph.shape)
+    return sparse.vstack(in_threads(some_rows, range(0, len(xy), _CHUNK)), format="csr")

@@ -1,16 +1,51 @@
 """Products with sparse matrices, and the few other tensor operations that the whole model shares."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 CPU = torch.device("cpu")
 # Finite, so that a row that is barred everywhere still has an answer.
 _BARRED = 1e4
+_threads: ContextVar[int] = ContextVar("threads")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Add up over cells in one order, so that the labels do not depend on the number of threads."""
+    threads = torch.get_num_threads()
+    token = _threads.set(threads)
+    torch.set_num_threads(1)
+    try:
+        with _libraries().limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        _threads.reset(token)
+
+
+@contextmanager
+def all_threads() -> Iterator[None]:
+    """Within `one_thread`, use the threads again. This is for work in which each cell has its own sums."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(_threads.get(threads))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 class SparseMatrix:

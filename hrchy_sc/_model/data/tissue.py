@@ -7,6 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from hrchy_sc._geometry.threads import in_threads
+
+_CHUNK = 20_000
+
 
 @dataclass(frozen=True)
 class Tissue:
@@ -29,7 +33,7 @@ class Tissue:
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, in this order, and the edges among them."""
-        graph = self.graph[rows][:, rows]
+        graph = subgraph(self.graph, rows)
         sample, batch = renumber(self.sample[rows]), renumber(self.batch[rows])
         return type(self)(graph, self.types[rows], self.xy[rows], sample, batch, self.region[rows])
 
@@ -52,6 +56,27 @@ class Tissue:
             join_codes([part.batch for part in parts]),
             np.concatenate([part.region for part in parts]),
         )
+
+
+def subgraph(graph: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """Return the edges among these rows, in their order."""
+    position = np.full(graph.shape[0], -1, np.int32)
+    position[rows] = np.arange(len(rows))
+
+    def some_rows(first: int) -> sparse.csr_array:
+        part = graph[rows[first : first + _CHUNK]]
+        columns = position.take(part.indices)
+        renamed = sparse.csr_array((part.data, columns, part.indptr), shape=(part.shape[0], len(rows)))
+        return renamed if columns.min(initial=0) >= 0 else with_edges(renamed, columns >= 0)
+
+    return sparse.vstack(in_threads(some_rows, range(0, len(rows), _CHUNK)), format="csr")
+
+
+def with_edges(graph: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
+    """Keep the edges in a mask."""
+    kept = np.flatnonzero(mask)
+    starts = np.searchsorted(kept, graph.indptr).astype(graph.indptr.dtype)
+    return sparse.csr_array((graph.data.take(kept), graph.indices.take(kept), starts), graph.shape)
 
 
 def renumber(codes: np.ndarray) -> np.ndarray:

@@ -40,7 +40,9 @@ class Evidence:
 
     def weighted(self, weights: Tensor, offsets: Tensor | None) -> Tensor:
         """Add up the reaches with these weights (reaches × columns), less what only tells the cell's batch."""
-        total = (self.shared * weights[:, None]).sum(dim=0)
+        total = self.shared[0] * weights[0]
+        for at_reach, weight in zip(self.shared[1:], weights[1:], strict=True):
+            total = torch.addcmul(total, at_reach, weight)
         return total if offsets is None else total - offsets * (self.typed[..., 0].T @ weights)
 
 

@@ -12,7 +12,7 @@ from .. import constants
 from ..content.composition import Composition
 from ..content.profiles import Profiles
 from ..data.neighborhoods import Neighborhoods
-from ..data.products import shares, to_numpy
+from ..data.products import all_threads, shares, to_numpy
 from ..search.merging import Pooled
 from ..search.scale import Scale
 from ..search.tree import find_tree
@@ -68,11 +68,11 @@ def train(
     scale: Scale,
     options: Options,
     advance: Callable[[], object],
-) -> tuple[MeanFieldNetwork, Profiles, History]:
+) -> tuple[MeanFieldNetwork, Profiles, Tensor, History]:
     """Learn the network's weights by Adam and the profiles by EM, in turn. `start` is the search's cells × CNs.
 
     Training sharpens the CNs, which can change how they belong together. So the tree is searched anew after each
-    epoch of the first half.
+    epoch of the first half. The third result is the cells × CNs at the end.
     """
     settings = options.settings
     # The same cells are always hidden, so that the default preset has one answer for a tissue.
@@ -86,7 +86,8 @@ def train(
 
     network = MeanFieldNetwork(tree_of(start), scale).to(start.device)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.7, 0.9))
-    estimate = Estimate.of(cells, start, network)
+    soft = start
+    estimate = Estimate.of(cells, soft, network)
     steps: list[dict[tuple[int, str], float]] = []
     while len(steps) < settings.steps:
         for step in range(min(_EPOCH, settings.steps - len(steps))):
@@ -101,13 +102,13 @@ def train(
             optimizer.step()
             steps.append({key: term.item() for key, term in terms.items()})
             advance()
-        with torch.no_grad():
+        with torch.no_grad(), all_threads():
             evidence = Evidence.gather(estimate.own, cells.typed, neighborhoods, scale)
             soft = network(evidence, estimate.offsets, neighborhoods, constants.LAYERS)
         if len(steps) <= settings.steps / 2:
             network.set_tree(tree_of(soft))
         estimate = Estimate.of(cells, soft, network)
-    return network, estimate.profiles, history_of(steps)
+    return network, estimate.profiles, soft, history_of(steps)
 
 
 def pool(cells: Composition, neighborhoods: Neighborhoods, soft: Tensor, scale: Scale) -> Pooled:

@@ -1,19 +1,18 @@
 """Deterministic k-means, started by bisection along principal axes."""
 
-import warnings
-
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
+
+_ITERATIONS = 10
 
 
 def kmeans(points: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     """Run k-means from clusters that were made by halving the widest one along its main axis, again and again."""
-    weight = weight / weight.mean()
+    weight = (weight / weight.mean()).astype(points.dtype)
 
     def describe(rows: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        centre = np.average(points[rows], axis=0, weights=weight[rows])
-        return float(weight[rows] @ np.square(points[rows] - centre).sum(axis=1)), centre, rows
+        own, own_weight = points[rows], weight[rows]
+        centre = own_weight @ own / own_weight.sum()
+        return float((own_weight @ np.square(own - centre)).sum()), centre, rows
 
     clusters = [describe(np.arange(len(points)))]
     while len(clusters) < count:
@@ -29,5 +28,24 @@ def kmeans(points: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
         side = offsets @ axis > 0
         clusters[-1:] = describe(rows[side]), describe(rows[~side])
     centres = np.array([centre for _, centre, _ in clusters])
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(len(centres), init=centres, n_init=1, max_iter=10).fit(points, sample_weight=weight).labels_
+    return _lloyd(points, weight, centres.astype(points.dtype))
+
+
+def _lloyd(points: np.ndarray, weight: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Give each point to the nearest centre and move the centres, in turn. scikit-learn takes longer to import."""
+
+    def nearest() -> np.ndarray:
+        closeness = points @ centres.T
+        closeness -= np.square(centres).sum(axis=1) / 2
+        return closeness.argmax(axis=1)
+
+    labels = nearest()
+    for _ in range(_ITERATIONS):
+        sizes = np.bincount(labels, weight, len(centres))
+        member = np.zeros((len(points), len(centres)), points.dtype)
+        member[np.arange(len(points)), labels] = weight
+        centres[sizes > 0] = (member.T @ points)[sizes > 0] / sizes[sizes > 0, None]
+        previous, labels = labels, nearest()
+        if np.array_equal(previous, labels):
+            break
+    return labels

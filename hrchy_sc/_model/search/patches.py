@@ -1,6 +1,7 @@
 """Small patches of cells, which stand in for the cells while many partitions are tried."""
 
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from hrchy_sc._geometry.neighbors import rows_by_group, untie
+from hrchy_sc._geometry.threads import in_threads
 
 from .. import constants
 from ..content.composition import Composition
@@ -53,7 +55,7 @@ class Patches:
         self._hops = max(round(scale.smoothing), 1)
         self._around = self._surroundings(cells, neighborhoods, SparseMatrix(mean, cells.weight.device))
 
-    @property
+    @cached_property
     def views(self) -> list[np.ndarray]:
         """Return the composition around each patch at several reaches, as points for k-means."""
         in_batch = self.content.coordinates(self.content.batch_rows())
@@ -62,6 +64,7 @@ class Patches:
     def in_one_batch(self) -> Self:
         """Return the same patches, without batches."""
         shared = copy(self)
+        vars(shared).pop("views", None)
         shared._batch = np.zeros_like(self._batch)
         shared.content = shared.content_of(self._types)
         return shared
@@ -148,7 +151,10 @@ def _patch_of_each_cell(tissue: Tissue, in_sheet: np.ndarray, region: np.ndarray
         return centre
     kinds = tissue.sample, tissue.batch, in_sheet, region
     _, group = np.unique(np.ravel_multi_index(kinds, [int(kind.max()) + 1 for kind in kinds]), return_inverse=True)
-    for rows in rows_by_group(group):
+
+    def assign(rows: np.ndarray) -> None:
         xy = untie(tissue.xy[rows])
         centre[rows] = rows[KDTree(xy[::size]).query(xy)[1]]
+
+    in_threads(assign, rows_by_group(group))
     return renumber(centre)

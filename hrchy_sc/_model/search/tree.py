@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import silhouette_samples
 
 from .. import constants
 from ..content.composition import Composition, noise_level
@@ -63,7 +62,7 @@ class Kinship:
 
         def clarity(count: int) -> float:
             groups = best_grouping(self, n, count)
-            silhouette = self.votes @ silhouette_samples(self.features, groups, metric="cosine")
+            silhouette = self.votes @ _silhouettes(self.features, groups)
             margin = constants.MARGIN if count > least else 0
             return float(silhouette + constants.TIE_WEIGHT * self._modularity(groups) - margin)
 
@@ -105,6 +104,18 @@ def regrouped(tissue: Tissue, structure: np.ndarray, count: int, adapts: bool) -
     member = one_hot(structure.astype(int))
     pooled = Pooled.of(cells, member, SparseMatrix(walk(tissue.graph), CPU) @ member)
     return best_grouping(Kinship(pooled), len(pooled), count)
+
+
+def _silhouettes(features: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return each structure's silhouette by the cosine distance. It is 0 for one that is alone in its group."""
+    directions = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30)
+    member = np.eye(groups.max() + 1, dtype=bool)[groups]
+    sizes = member.sum(axis=0)
+    distances = (1 - directions @ directions.T) * (1 - np.eye(len(groups)))
+    mean_distance = distances @ member / np.maximum(sizes - member, 1)
+    inside = mean_distance[member]
+    outside = np.where(member, np.inf, mean_distance).min(axis=1)
+    return (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-30) * (sizes[groups] > 1)
 
 
 def _association(member: np.ndarray, affinity: np.ndarray, volume: np.ndarray) -> np.ndarray:
