@@ -1,5 +1,6 @@
 """The command line. It only parses arguments, and imports nothing heavy before a command runs."""
 
+import gc
 import re
 import signal
 import warnings
@@ -180,8 +181,18 @@ def _call(function: str, given: dict[str, Any]) -> None:
         }
         options["read_options"] = {name: options.pop(name) for name in reading}
         options["show_progress_bar"] = not options.pop("quiet")
-        getattr(hs.batch, function)(**options)
+        _load(function)(**options)
     typer.echo(f"Wrote {Path(options['out'], 'report.html')}")
+
+
+def _load(function: str) -> Any:
+    """Import a function of `hs.batch`. The garbage collector would spend a second on what the libraries create."""
+    gc.disable()
+    try:
+        return getattr(hs.batch, function)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from anndata.io import write_elem
 
 from hrchy_sc import get, io, tl
 from hrchy_sc._input.build import UNIT
@@ -84,7 +86,7 @@ def write_file_outputs(adata: AnnData, source: Source, folder: Path, map_share: 
     """Write one file's h5ad, labels and outlines. The map gets this share of its cells."""
     result = Result.find(adata, None, key=KEY)
     name, levels = source.name, result.levels
-    adata.write_h5ad(folder / f"{name}.h5ad")
+    _write_h5ad(adata, folder / f"{name}.h5ad")
 
     def named(table: pd.DataFrame) -> pd.DataFrame:
         """Call the only sample of a file after the file."""
@@ -119,6 +121,16 @@ def write_file_outputs(adata: AnnData, source: Source, folder: Path, map_share: 
         type_colors=type_colors(result, result.cell_types()) if result.types_key else pd.Series(dtype=object),
         map_samples=map_samples(result, pieces[levels[-1]], map_share),
     )
+
+
+def _write_h5ad(adata: AnnData, path: Path) -> None:
+    """Compress only the graphs. They are most of the file and pack quickly, which counts and coordinates do not."""
+    graphs = dict(adata.obsp)
+    del adata.obsp
+    adata.write_h5ad(path)
+    adata.obsp = graphs
+    with h5py.File(path, "r+") as file:
+        write_elem(file, "obsp", graphs, dataset_kwargs={"compression": "gzip", "compression_opts": 1, "shuffle": True})
 
 
 def _labels(result: Result) -> pd.DataFrame:

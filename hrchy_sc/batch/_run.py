@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from hrchy_sc._geometry.threads import in_background
 from hrchy_sc._input.graph import N_NEIGHS, Recipe
 from hrchy_sc._input.guide import Guide, guide_params, guided, with_lineages
 from hrchy_sc._input.layout import BatchKey, LibraryKey
@@ -19,8 +20,7 @@ from hrchy_sc._input.request import Request, check_device
 from hrchy_sc._messages import InputError
 from hrchy_sc._model import driver
 from hrchy_sc._model.model import Model
-from hrchy_sc._model.resampling import Resampler
-from hrchy_sc._model.settings import Options
+from hrchy_sc._model.resampling import Refit, Resampler
 from hrchy_sc._result.reference import Reference
 from hrchy_sc._result.result import KEY
 from hrchy_sc._result.support import support_table
@@ -128,7 +128,8 @@ def run(
     >>> len(hs.batch.run(["section.h5ad"], "results", n_cn=6, n_tc=2))
     8
     """
-    request, device = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng), check_device(device)
+    request = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng)
+    device = check_device(device)
     given = n_neighs is not None or max_distance is not None
     recipe = Recipe.check(N_NEIGHS if n_neighs is None else n_neighs, max_distance) if given else None
     whole_number(support_runs, "support_runs", least=0, most=MAX_FITS)
@@ -171,23 +172,24 @@ def run(
         model = Reference(new_record(tree, list(request.levels), params, vocabulary, fitted))
 
         map_share = min(MOST_CELLS / n_cells, 1)
-        summaries = each("Writing", Job.write, [(job, model, folder, map_share) for job in jobs])
-        support = (
-            _support(Resampler(training), fitted.model, tree, options, device, support_runs) if support_runs else None
-        )
+        resampler = Resampler(training)
+        refit_options = replace(options, counts=tuple(ancestors_in(tree).nunique()))
+        seeds = range(options.seed, options.seed + support_runs)
+        # Writing keeps about one core busy, so the fits behind the support run beside it.
+        with in_background(lambda seed: resampler.refit(refit_options, seed, device), seeds) as running:
+            summaries = each("Writing", Job.write, [(job, model, folder, map_share) for job in jobs])
+            refits = list(running)
+        support = _support(resampler, refits, fitted.model, tree, device) if refits else None
         return write_cohort_outputs(
             summaries, model.record, folder, patients, support=support, support_runs=support_runs
         )
 
 
 def _support(
-    resampler: Resampler, model: Model, tree: pd.DataFrame, options: Options, device: torch.device, n_runs: int
+    resampler: Resampler, refits: Sequence[Refit], model: Model, tree: pd.DataFrame, device: torch.device
 ) -> pd.DataFrame:
     """Return the table of `tl.support`, from the run's own training set."""
-    ancestors = ancestors_in(tree)
-    of_unit = tree.iloc[:, 0].cat.codes.to_numpy()
+    cn_of_cluster = tree.iloc[:, 0].cat.codes.to_numpy()
     soft = model.label(resampler.training.tissue, device)
-    finest = of_unit[np.where(of_unit >= 0, soft, -1).argmax(axis=1)]
-    options = replace(options, counts=tuple(ancestors.nunique()))
-    refits = [resampler.refit(options, options.seed + run, device) for run in range(n_runs)]
-    return support_table(ancestors, finest, resampler, refits, options.continuous)
+    cluster = np.where(cn_of_cluster >= 0, soft, -1).argmax(axis=1)
+    return support_table(ancestors_in(tree), cn_of_cluster[cluster], resampler, refits, model.scale.continuous)

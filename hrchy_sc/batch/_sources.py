@@ -80,6 +80,10 @@ class Source:
 
     def inputs(self, data: Data, recipe: Recipe | None = None, fitted: Mapping[str, Any] | None = None) -> Inputs:
         """Validate the inputs. A `recipe` replaces any stored graph; `fitted` has the parameters of a reference."""
+        inputs = self._inputs(data, recipe, fitted)
+        return replace(inputs, graph=inputs.graph.without_distances())
+
+    def _inputs(self, data: Data, recipe: Recipe | None, fitted: Mapping[str, Any] | None) -> Inputs:
         adata = table_of(data, self.keys.table_key)
         keys = Keys(**{field.name: getattr(self.keys, field.name) for field in fields(Keys)})
         if keys.guide_key not in adata.obs:  # only some files may be annotated

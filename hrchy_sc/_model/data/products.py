@@ -1,7 +1,7 @@
 """Products with sparse matrices, and the few other tensor operations that the whole model shares."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
@@ -15,6 +15,8 @@ from torch import Tensor
 CPU = torch.device("cpu")
 # Finite, so that a row that is barred everywhere still has an answer.
 _BARRED = 1e4
+# Entries of a matrix from which its products are shared among threads.
+_WORTH_THREADS = 200_000
 _threads: ContextVar[int] = ContextVar("threads")
 
 
@@ -68,15 +70,16 @@ class SparseMatrix:
 
     def multiply(self, values: Tensor) -> Tensor:
         """Return the product, without a gradient."""
-        # This is a CSR product that every device has, and it is faster than torch's sparse one.
-        return torch.nn.functional.embedding_bag(
-            self._columns,
-            values.detach().contiguous(),
-            self._starts,
-            mode="sum",
-            per_sample_weights=self._weights,
-            include_last_offset=True,
-        )
+        with all_threads() if self.matrix.nnz > _WORTH_THREADS else nullcontext():
+            # This is a CSR product that every device has, and it is faster than torch's sparse one.
+            return torch.nn.functional.embedding_bag(
+                self._columns,
+                values.detach().contiguous(),
+                self._starts,
+                mode="sum",
+                per_sample_weights=self._weights,
+                include_last_offset=True,
+            )
 
     def repeat(self, values: Tensor, times: int) -> Tensor:
         """Multiply several times."""

@@ -19,6 +19,7 @@ from ..search.tree import find_tree
 from ..settings import Options
 from .history import History, Terms, history_of
 from .mean_field import Evidence, MeanFieldNetwork
+from .optimizer import Adam
 
 # An epoch takes this many steps, and ends with new profiles.
 _EPOCH = 3
@@ -85,7 +86,7 @@ def train(
         return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:], family)
 
     network = MeanFieldNetwork(tree_of(start), scale).to(start.device)
-    optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.7, 0.9))
+    optimizer = Adam(network, settings.learning_rate, betas=(0.7, 0.9), n_steps=settings.steps)
     soft = start
     estimate = Estimate.of(cells, soft, network)
     steps: list[dict[tuple[int, str], float]] = []
@@ -94,12 +95,9 @@ def train(
             # A small tissue has few cells to hide, so each step hides others.
             if step == 0 or len(start) < _MINIBATCH:
                 minibatch = _draw(cells, neighborhoods, estimate, scale, rng)
-            # The rate falls to zero, so that the noise of the last minibatch leaves no mark.
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2 * (1 - len(steps) / settings.steps))
             terms = loss_terms(network, minibatch, scale)
-            optimizer.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()
-            optimizer.step()
+            loss = torch.stack(list(terms.values())).sum()
+            optimizer.step(loss, len(steps))
             steps.append({key: term.item() for key, term in terms.items()})
             advance()
         with torch.no_grad(), all_threads():

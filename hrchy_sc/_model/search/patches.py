@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from hrchy_sc._geometry.neighbors import rows_by_group, untie
-from hrchy_sc._geometry.threads import in_threads
+from hrchy_sc._geometry.threads import in_threads, workers
 
 from .. import constants
 from ..content.composition import Composition
@@ -154,7 +154,7 @@ def _patch_of_each_cell(tissue: Tissue, in_sheet: np.ndarray, region: np.ndarray
 
     def assign(rows: np.ndarray) -> None:
         xy = untie(tissue.xy[rows])
-        centre[rows] = rows[KDTree(xy[::size]).query(xy)[1]]
+        centre[rows] = rows[KDTree(xy[::size]).query(xy, workers=workers(len(xy)))[1]]
 
     in_threads(assign, rows_by_group(group))
     return renumber(centre)

@@ -15,6 +15,7 @@ from ...search.grouping import best_grouping, chain
 from ...search.scale import Scale
 from ...settings import PaperSettings
 from ..history import History, Terms, history_of
+from ..optimizer import Adam
 from . import losses
 from .network import Aggregation, PaperNetwork, structure_graph
 
@@ -41,25 +42,21 @@ def train(
     advance: Callable[[], object],
 ) -> Trained:
     """Train levels of these sizes, finest first, and settle the tree."""
-    tissue, rng = training.tissue, np.random.default_rng(seed)
+    tissue = training.tissue
+    rng = np.random.default_rng(seed)
     types = torch.as_tensor(tissue.types.toarray(), device=device)
     aggregate = Aggregation(tissue, settings, scale, device)
     copies = _dropnode_copies(types, aggregate, settings.dropnode, rng)
     network = PaperNetwork.drawn(types.shape[1], settings.hidden, counts, seed).to(device)
     network.cells.standardise(copies[0].float())
-    optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas=(0.9, 0.99), fused=True)
+    optimizer = Adam(network, settings.learning_rate, betas=(0.9, 0.99), n_steps=settings.steps)
     edges, shares = draw_edges(tissue.graph, training.weight, settings, rng)
 
     steps = []
     for step, alpha in enumerate(np.linspace(settings.alpha_start, settings.alpha_end, max(settings.steps, 1))):
-        # The rate falls to zero, so that the noise of the last minibatches leaves no mark.
-        rate = settings.learning_rate * min(1, 2 * (1 - step / settings.steps)) if settings.steps else 0
-        optimizer.param_groups[0]["lr"] = rate
         inputs = copies[:, torch.as_tensor(edges[step], device=device)].float()
         terms, upper_logits = _loss_terms(network, inputs, torch.as_tensor(shares[step], device=device), settings)
-        optimizer.zero_grad()
-        _total(terms, alpha, len(counts)).backward()
-        optimizer.step()
+        optimizer.step(_total(terms, alpha, len(counts)), step)
         steps.append({key: term.item() for key, term in terms.items()})
         advance()
 
