@@ -95,10 +95,16 @@ def probe_rows(n: int, most: int = 1000) -> np.ndarray:
     return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
 
 
+def tree_for(xy: np.ndarray, n_queries: int) -> KDTree:
+    """Return a KD-tree for this many queries. The fewer they are, the shallower it is, and the sooner built."""
+    return KDTree(xy, leafsize=max(len(xy) // n_queries, 16), compact_nodes=False, balanced_tree=False)
+
+
 def neighbor_distance(xy: np.ndarray, k: int, quantile: float = 0.5) -> float:
     """Return a quantile of the distance to the k-th neighbour, or 1 where all points coincide."""
     k = min(k, len(xy) - 1)
-    distance = KDTree(xy, balanced_tree=False).query(xy[probe_rows(len(xy))], [k + 1])[0]
+    probes = xy[probe_rows(len(xy))]
+    distance, _ = tree_for(xy, len(probes)).query(probes, [k + 1])
     return float(np.quantile(distance[distance > 0], quantile)) if distance.any() else 1.0
 
 
@@ -120,7 +126,7 @@ def local_reach(xy: np.ndarray, least: float) -> np.ndarray:
     _, of_cell, crowd = np.unique(name, return_inverse=True, return_counts=True)
     (lonely,) = np.nonzero(crowd[of_cell] <= _TOUCHING)
     if len(xy) > 3 * _TOUCHING and len(lonely):
-        tree = KDTree(xy, balanced_tree=False)
+        tree = tree_for(xy, 2 * _TOUCHING * len(lonely))
         around = tree.query(xy[lonely], 2 * _TOUCHING + 1)[1]
         asked, position = np.unique(around, return_inverse=True)
         distance = tree.query(xy[asked], [_TOUCHING + 1])[0][:, 0]

@@ -72,6 +72,8 @@ class Job:
         if drawn is not None:
             inputs = replace(inputs, annotation=drawn)
         joblib.dump(inputs, self.scratch)
+        if self.source.is_table:  # text is slow to parse again
+            joblib.dump(table, self.scratch.with_suffix(".table"))
         kinds = []
         if inputs.types:
             kinds.append("spots" if inputs.types.fractions else "cells")
@@ -93,7 +95,10 @@ class Job:
 
     def write(self, model: Reference, folder: Path, map_share: float) -> Summary:
         """Write the file's outputs."""
-        adata = table_of(self.source.read(whole=True), self.source.keys.table_key)
+        if self.source.is_table:
+            adata = joblib.load(self.scratch.with_suffix(".table"))
+        else:
+            adata = table_of(self.source.read(whole=True), self.source.keys.table_key)
         inputs = joblib.load(self.scratch)
         soft = np.load(self.scratch.with_suffix(".npy"))
         adata = model.write(adata, inputs, soft, None, KEY, copy=False, part=self.source.name)

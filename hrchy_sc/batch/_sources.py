@@ -50,7 +50,8 @@ class Source:
     """Whether its outlines need a folder, since "<name>_<sample>" could be the name of another file's."""
 
     @property
-    def _is_table(self) -> bool:
+    def is_table(self) -> bool:
+        """Say whether it is read by `io.read_cells`."""
         return not is_zarr(self.path) if self.path.is_dir() else self.path.suffix.lower() != ".h5ad"
 
     @contextmanager
@@ -63,7 +64,7 @@ class Source:
 
     def read(self, whole: bool) -> Data:
         """Read the file, with its expression matrices only if `whole` or if they are named."""
-        if self._is_table:
+        if self.is_table:
             types, samples = self.keys.cell_type_key, self.keys.library_key or None
             return io.read_cells(self.path, cell_type_key=types, library_key=samples, **self.keys.read_options)
         if (self.path / "tables").is_dir():
@@ -88,7 +89,7 @@ class Source:
         keys = Keys(**{field.name: getattr(self.keys, field.name) for field in fields(Keys)})
         if keys.guide_key not in adata.obs:  # only some files may be annotated
             keys = replace(keys, guide_key=None)
-        if self._is_table:
+        if self.is_table:
             wants_types = fitted is None or bool({"cell_type_key", "proportions_key"} & {*fitted})
             keys = self._as_read(keys, adata, wants_types)
         if fitted is not None:
@@ -114,7 +115,7 @@ class Source:
         return replace(keys, cell_type_key=CELL_TYPE, proportions_key=None)
 
     def _has_genes(self, adata: ad.AnnData) -> bool:
-        if adata.n_vars or self._is_table or (self.path / "tables").is_dir():
+        if adata.n_vars or self.is_table or (self.path / "tables").is_dir():
             return bool(adata.n_vars)
         return bool(len(read_slots(self.path, ("var",)).get("var", ())))
 
