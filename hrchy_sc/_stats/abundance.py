@@ -30,16 +30,21 @@ def compare(
         other = np.flatnonzero(condition.codes == code)
         if pairs is None:
             compared = rows[np.concatenate([reference, other])]
-            smaller = min(len(reference), len(other))
+            smaller_group = min(len(reference), len(other))
         else:
-            _, first, second = np.intersect1d(pairs[reference], pairs[other], return_indices=True)
-            compared = rows[other[second]] - rows[reference[first]]
-            smaller = len(compared)
-        if smaller > 1:
-            paired = pairs is not None
-            table[code - 1] = _row(
-                permutation_test(compared[:, 0], compared[:, 1], compared[:, 2:], paired, n_tests=n_tests)
-            )
+            _, in_reference, in_other = np.intersect1d(pairs[reference], pairs[other], return_indices=True)
+            compared = rows[other[in_other]] - rows[reference[in_reference]]
+            smaller_group = len(compared)
+        if smaller_group < 2:
+            continue
+        test = permutation_test(
+            values=compared[:, 0],
+            term=compared[:, 1],
+            covariates=compared[:, 2:],
+            paired=pairs is not None,
+            n_tests=n_tests,
+        )
+        table[code - 1] = _row(test)
     return pd.DataFrame(table, index=condition.categories[1:], columns=_COLUMNS)
 
 

@@ -20,19 +20,29 @@ def design(variables: pd.DataFrame) -> tuple[np.ndarray, list[tuple[Hashable, st
         else:
             for category in values.cat.remove_unused_categories().cat.categories[1:]:
                 columns[name, category] = (values == category).to_numpy(float)
-    return np.reshape(list(columns.values()), (len(columns), len(variables))).T, list(columns)
+    # The shape is given because there may be no columns.
+    transposed = np.reshape(list(columns.values()), (len(columns), len(variables)))
+    return transposed.T, list(columns)
 
 
 def estimable(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the columns that span the design beside an intercept, and the columns that no others can stand in for."""
+    """Return two masks: columns that span the design beside an intercept, and those collinear with no others."""
     centred = matrix - matrix.mean(axis=0) if len(matrix) else matrix
-    scaled = centred / np.maximum(np.abs(matrix).max(axis=0, initial=0), 1e-300)
+    largest = np.abs(matrix).max(axis=0, initial=0)
+    scaled = centred / np.maximum(largest, 1e-300)
 
-    def rank(columns: np.ndarray) -> int:
-        return int(np.linalg.matrix_rank(scaled[:, columns], tol=1e-9)) if scaled[:, columns].size else 0
+    n_columns = matrix.shape[1]
+    full_rank = _rank(scaled)
+    if full_rank == n_columns:
+        return np.ones(n_columns, bool), np.ones(n_columns, bool)
+    rank_of_first = [_rank(scaled[:, :n]) for n in range(n_columns + 1)]
+    rank_without = [_rank(np.delete(scaled, j, axis=1)) for j in range(n_columns)]
+    spanning = np.diff(rank_of_first) > 0
+    identifiable = np.array(rank_without) < full_rank
+    return spanning, identifiable
 
-    every = np.arange(matrix.shape[1])
-    if (full := rank(every)) == len(every):
-        return np.ones(len(every), bool), np.ones(len(every), bool)
-    spanning = np.diff([rank(every[:n]) for n in range(len(every) + 1)]) > 0
-    return spanning, np.array([rank(np.delete(every, j)) < full for j in every], bool)
+
+def _rank(matrix: np.ndarray) -> int:
+    if not matrix.size:
+        return 0
+    return int(np.linalg.matrix_rank(matrix, tol=1e-9))

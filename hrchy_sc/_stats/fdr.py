@@ -8,6 +8,7 @@ from scipy.stats import false_discovery_control
 def benjamini_hochberg(p_values: ArrayLike) -> np.ndarray:
     """Adjust the p-values that are not NaN."""
     adjusted = np.array(p_values, float)
-    if (tested := ~np.isnan(adjusted)).any():
+    tested = ~np.isnan(adjusted)
+    if tested.any():
         adjusted[tested] = false_discovery_control(adjusted[tested])
     return adjusted

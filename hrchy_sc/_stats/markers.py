@@ -21,59 +21,96 @@ class Sums:
     squares: np.ndarray
     detected: np.ndarray
 
-    def _arrays(self) -> tuple[np.ndarray, ...]:
-        return self.n_cells, self.values, self.squares, self.detected
-
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Stack the patients of several files."""
-        return cls(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
+        return cls(
+            n_cells=np.concatenate([part.n_cells for part in parts]),
+            values=np.concatenate([part.values for part in parts]),
+            squares=np.concatenate([part.squares for part in parts]),
+            detected=np.concatenate([part.detected for part in parts]),
+        )
 
     def grouped(self, member: np.ndarray) -> Self:
         """Add the structures up. `member` is groups × structures."""
-        return type(self)(*(member @ array for array in self._arrays()))
+        return type(self)(member @ self.n_cells, member @ self.values, member @ self.squares, member @ self.detected)
 
-    def means(self, structure: int, patients: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return patients × genes of the cells, the mean, the variance and the share of cells with the gene."""
-        n_cells, values, squares, detected = (array[patients, structure] for array in self._arrays())
+
+@dataclass(frozen=True)
+class _Moments:
+    """Patients × genes, over the cells of one structure."""
+
+    n_cells: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    fraction: np.ndarray
+    """The share of the cells with the gene."""
+
+    @classmethod
+    def of(cls, sums: Sums, structure: int, patients: np.ndarray) -> Self:
+        n_cells = sums.n_cells[patients, structure]
+        values = sums.values[patients, structure]
         mean = values / n_cells
-        variance = (squares - values * mean).clip(0) / (n_cells - 1)
-        return n_cells, mean, variance, detected / n_cells
+        squared_deviations = (sums.squares[patients, structure] - values * mean).clip(0)
+        fraction = sums.detected[patients, structure] / n_cells
+        return cls(n_cells, mean, squared_deviations / (n_cells - 1), fraction)
+
+    @property
+    def variance_of_mean(self) -> np.ndarray:
+        return self.variance / self.n_cells
 
 
 def compare(sums: Sums, structure: int, others: np.ndarray) -> dict[str, np.ndarray] | None:
     """Compare one structure with those in a mask. Return a value for each gene, or None if no patient has both.
 
-    Several patients get a paired t-test of their differences, and a single one Welch's test of its cells.
+    Several patients get a paired t-test of their differences, and a single one Welch's test of its cells. Where only
+    one of several patients has both sides, there is no test.
     """
-    sides = sums.grouped(np.array([np.arange(len(others)) == structure, others], float))
-    patients = sides.n_cells[..., 0].min(axis=1) >= LEAST_CELLS
-    if not patients.any():
+    is_structure = np.arange(len(others)) == structure
+    sides = sums.grouped(np.array([is_structure, others], float))
+    has_both = sides.n_cells[..., 0].min(axis=1) >= LEAST_CELLS
+    n_patients = int(has_both.sum())
+    if n_patients == 0:
         return None
-    size, mean, variance, fraction = sides.means(0, patients)
-    size_other, mean_other, variance_other, fraction_other = sides.means(1, patients)
-    difference = mean - mean_other
-    error, error_other = variance / size, variance_other / size_other
-    n_patients = int(patients.sum())
+    own = _Moments.of(sides, 0, has_both)
+    other = _Moments.of(sides, 1, has_both)
 
     with np.errstate(divide="ignore", invalid="ignore"):
+        pooled_variance = (own.variance + other.variance).mean(axis=0) / 2
+        score = (own.mean - other.mean).mean(axis=0) / np.sqrt(pooled_variance + 1e-12)
         if n_patients > 1:
-            # Patients cannot agree more closely than their cells allow, except by chance.
-            spread = np.maximum(difference.var(axis=0, ddof=1), (error + error_other).mean(axis=0))
-            statistic, freedom = difference.mean(axis=0) / np.sqrt(spread / n_patients), n_patients - 1
+            p_value = _paired_t_test(own, other)
+        elif len(has_both) == 1:
+            p_value = _welch_test(own, other)[0]
         else:
-            statistic = difference[0] / np.sqrt(error + error_other)[0]
-            freedom = ((error + error_other) ** 2 / (error**2 / (size - 1) + error_other**2 / (size_other - 1)))[0]
-        p_value = 2 * stats.t.sf(np.abs(statistic), freedom)
-        score = difference.mean(axis=0) / np.sqrt((variance + variance_other).mean(axis=0) / 2 + 1e-12)
-    if n_patients == 1 < len(patients):
-        p_value[:] = np.nan
+            p_value = np.full(len(score), np.nan)
     return {
-        "mean": mean.mean(axis=0),
-        "mean_other": mean_other.mean(axis=0),
-        "fraction": fraction.mean(axis=0),
-        "fraction_other": fraction_other.mean(axis=0),
+        "mean": own.mean.mean(axis=0),
+        "mean_other": other.mean.mean(axis=0),
+        "fraction": own.fraction.mean(axis=0),
+        "fraction_other": other.fraction.mean(axis=0),
         "score": score,
         "p_value": p_value,
         "n_patients": np.full(len(score), n_patients),
     }
+
+
+def _paired_t_test(own: _Moments, other: _Moments) -> np.ndarray:
+    """Return each gene's p-value, from one difference of means for each patient."""
+    difference = own.mean - other.mean
+    n_patients = len(difference)
+    # Patients cannot agree more closely than their cells allow, except by chance.
+    sampling_variance = (own.variance_of_mean + other.variance_of_mean).mean(axis=0)
+    variance = np.maximum(difference.var(axis=0, ddof=1), sampling_variance)
+    statistic = difference.mean(axis=0) / np.sqrt(variance / n_patients)
+    return 2 * stats.t.sf(np.abs(statistic), n_patients - 1)
+
+
+def _welch_test(own: _Moments, other: _Moments) -> np.ndarray:
+    """Return patients × genes of p-values, from each patient's cells."""
+    variance = own.variance_of_mean + other.variance_of_mean
+    statistic = (own.mean - other.mean) / np.sqrt(variance)
+    own_term = own.variance_of_mean**2 / (own.n_cells - 1)
+    other_term = other.variance_of_mean**2 / (other.n_cells - 1)
+    degrees_of_freedom = variance**2 / (own_term + other_term)
+    return 2 * stats.t.sf(np.abs(statistic), degrees_of_freedom)

@@ -1,7 +1,7 @@
 """Whether structures fall into groups more clearly than chance would have them."""
 
 from collections.abc import Iterable
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -28,10 +28,11 @@ def jaccard(reference: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray
 def stays_with_parent(structure: np.ndarray, parent_of: np.ndarray, other_parents: np.ndarray) -> np.ndarray:
     """Say for each structure whether most of its cells lie in the counterpart of its parent in another fit."""
     overlap = crosstab(structure, other_parents, (len(parent_of), int(other_parents.max()) + 1))
-    by_parent = np.eye(parent_of.max() + 1)[parent_of].T @ overlap
-    counterpart = np.full(len(by_parent), -1)
-    ours, theirs = linear_sum_assignment(-by_parent)
-    counterpart[ours] = theirs
+    membership = np.eye(parent_of.max() + 1)[parent_of]
+    parent_overlap = membership.T @ overlap
+    parents, matches = linear_sum_assignment(-parent_overlap)
+    counterpart = np.full(len(parent_overlap), -1)
+    counterpart[parents] = matches
     return overlap.argmax(axis=1) == counterpart[parent_of]
 
 
@@ -42,18 +43,28 @@ def grouping_p(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, in
     columns are not `independent` measures, only the structures' places. Each shuffle gets its own best grouping, since
     the observed one was chosen too.
     """
-    n, count = len(groups), int(groups.max()) + 1
-    rng = np.random.default_rng(0)
+    n_structures = len(groups)
+    n_groups = int(groups.max()) + 1
     features = features - features.mean(axis=0)
     features /= max(np.linalg.norm(features), 1e-30)
-    ties = np.sqrt(contact * (1 - np.eye(n)))
-    ties /= max(ties.sum(), 1e-30)
-    modularity = ties - np.outer(ties.sum(axis=1), ties.sum(axis=1))
 
-    shuffles = (rng.permuted(features, axis=0) if independent else rng.permutation(features) for _ in range(_SHUFFLES))
-    affinities = np.array([values @ values.T for values in chain([features], shuffles)])
-    clarity = _best_association(affinities + _CONTACT_WEIGHT * modularity * n / count, count)
-    return float(np.mean(clarity >= clarity[0] - 1e-9))
+    rng = np.random.default_rng(0)
+    similarities = [features @ features.T]
+    for _ in range(_SHUFFLES):
+        shuffled = rng.permuted(features, axis=0) if independent else rng.permutation(features)
+        similarities.append(shuffled @ shuffled.T)
+    contact_term = _CONTACT_WEIGHT * _modularity_matrix(contact) * n_structures / n_groups
+    statistics = _best_association(np.array(similarities) + contact_term, n_groups)
+    observed = statistics[0]
+    return float(np.mean(statistics >= observed - 1e-9))
+
+
+def _modularity_matrix(contact: np.ndarray) -> np.ndarray:
+    """Return Newman's modularity matrix of the graph whose weights are the roots of the contacts between structures."""
+    weights = np.sqrt(contact * (1 - np.eye(len(contact))))
+    weights /= max(weights.sum(), 1e-30)
+    degree = weights.sum(axis=1)
+    return weights - np.outer(degree, degree)
 
 
 def is_gradient(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, steps: Iterable[float]) -> bool:
@@ -66,16 +77,29 @@ def is_gradient(features: np.ndarray, contact: np.ndarray, groups: np.ndarray, s
     across = groups[:, None] != groups
     if not contact[across].any():
         return False
-    touching = np.average(distances[across], weights=contact[across])
-    return bool(touching < _ALIKE * distances[across].mean() and np.quantile(list(steps), 0.25) < _STEP)
+    distance_of_touching = np.average(distances[across], weights=contact[across])
+    touching_are_alike = distance_of_touching < _ALIKE * distances[across].mean()
+    if not touching_are_alike:
+        return False
+    return bool(np.quantile(list(steps), 0.25) < _STEP)
 
 
-def _best_association(affinities: np.ndarray, count: int) -> np.ndarray:
-    """Return, for each matrix, the most that a grouping holds of it; or the spectral bound, if there are too many."""
+def _best_association(affinities: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return each matrix's largest ratio association: the sum over the groups of their affinities over their size.
+
+    Where there are too many groupings to try, return the spectral bound.
+    """
     n = affinities.shape[1]
-    if count ** (n - 1) > _MOST_GROUPINGS:
-        return np.linalg.eigvalsh(affinities)[:, n - count + 1 :].sum(axis=1)
-    member = np.eye(count)[np.array([(0, *rest) for rest in product(range(count), repeat=n - 1)])]
-    member = member[member.any(axis=1).all(axis=1)]
-    together = member / member.sum(axis=1, keepdims=True) @ member.transpose(0, 2, 1)
-    return (affinities.reshape(-1, n * n) @ together.reshape(-1, n * n).T).max(axis=1)
+    if n_groups ** (n - 1) > _MOST_GROUPINGS:
+        eigenvalues = np.linalg.eigvalsh(affinities)
+        largest = eigenvalues[:, n - n_groups + 1 :]
+        return largest.sum(axis=1)
+    # The groups' numbers do not matter, so the first structure is always in group 0.
+    groupings = np.array([(0, *rest) for rest in product(range(n_groups), repeat=n - 1)])
+    membership = np.eye(n_groups)[groupings]  # groupings × structures × groups
+    uses_every_group = membership.any(axis=1).all(axis=1)
+    membership = membership[uses_every_group]
+    group_sizes = membership.sum(axis=1, keepdims=True)
+    pair_weights = (membership / group_sizes) @ membership.transpose(0, 2, 1)
+    associations = affinities.reshape(-1, n * n) @ pair_weights.reshape(-1, n * n).T
+    return associations.max(axis=1)

@@ -47,72 +47,91 @@ def permutation_test(
     intercept, and signs are flipped instead. Without `studentise` the coefficients themselves are compared.
     The permutations are always the same, and there are more of them among many tests.
     """
-    others = covariates if paired else np.column_stack([np.ones(len(values)), covariates])
-    basis = _basis(others)
-    own = term - basis @ (basis.T @ term)
-    residual = values - basis @ (basis.T @ values)
-    if _negligible(own, term) or _negligible(residual, values) or len(values) < basis.shape[1] + 2:
+    nuisance = covariates if paired else np.column_stack([np.ones(len(values)), covariates])
+    nuisance_basis = _basis(nuisance)
+    adjusted_term = _residual(term, nuisance_basis)
+    adjusted_values = _residual(values, nuisance_basis)
+    too_few = len(values) < nuisance_basis.shape[1] + 2
+    if too_few or _negligible(adjusted_term, term) or _negligible(adjusted_values, values):
         return Test()
-    basis = np.column_stack([basis, own / np.linalg.norm(own)])
-    coefficients = own / (own @ own)
-    variance_weights = coefficients**2 / np.maximum(1 - np.square(basis).sum(axis=1), 1e-9)
+
+    basis = np.column_stack([nuisance_basis, adjusted_term / np.linalg.norm(adjusted_term)])
+    effect_weights = adjusted_term / (adjusted_term @ adjusted_term)
+    leverage = np.square(basis).sum(axis=1)
+    variance_weights = effect_weights**2 / np.maximum(1 - leverage, 1e-9)
     # Without this floor, rounding error would rank the permutations that fit exactly.
-    least_error = 1e-9 * np.abs(residual).max() * np.abs(coefficients).max()
+    least_error = 1e-9 * np.abs(adjusted_values).max() * np.abs(effect_weights).max()
 
     def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        left = rows - (rows @ basis) @ basis.T
-        return rows @ coefficients, np.maximum(np.sqrt(np.square(left) @ variance_weights), least_error)
+        """Return the effect and its standard error for each row of values."""
+        residuals = rows - (rows @ basis) @ basis.T
+        errors = np.sqrt(np.square(residuals) @ variance_weights)
+        return rows @ effect_weights, np.maximum(errors, least_error)
 
-    effect, error = (float(value) for value in fit(residual))
-    freedom, least_p = np.nan, 0.0
+    effect, error = map(float, fit(adjusted_values))
+    freedom = np.nan
+    least_p = 0.0
     if studentise:
-        left = residual - basis @ (basis.T @ residual)
         freedom = len(values) - basis.shape[1]
         if len(np.unique(term)) <= 2:
-            freedom = min(_satterthwaite(np.square(left) * variance_weights, term), freedom)
+            variances = np.square(_residual(adjusted_values, basis)) * variance_weights
+            freedom = min(_satterthwaite(variances, term), freedom)
         least_p = 2 * float(stats.t.sf(abs(effect / error), freedom))
 
     rng = np.random.default_rng(0)
 
-    def permuted(count: int) -> np.ndarray:
-        rows = np.tile(residual, (count, 1))
-        effects, errors = fit(rows * rng.choice([-1, 1], rows.shape) if paired else rng.permuted(rows, axis=1))
-        return effects / (errors if studentise else error)
+    def permuted_statistics(count: int) -> np.ndarray:
+        rows = np.tile(adjusted_values, (count, 1))
+        if paired:
+            rows *= rng.choice([-1, 1], rows.shape)
+        else:
+            rows = rng.permuted(rows, axis=1)
+        effects, errors = fit(rows)
+        return effects / errors if studentise else effects / error
 
-    most = int(np.clip(_FOR_EACH_TEST * n_tests, _MOST, _MOST_IN_SCREEN))
-    return Test(effect, error, freedom, _two_sided(effect / error, permuted, most, least_p))
+    most_permutations = int(np.clip(_FOR_EACH_TEST * n_tests, _MOST, _MOST_IN_SCREEN))
+    p_value = _two_sided(effect / error, permuted_statistics, most_permutations, least_p)
+    return Test(effect, error, freedom, p_value)
 
 
 def _satterthwaite(variances: np.ndarray, term: np.ndarray) -> float:
     """Return the degrees of freedom of a sum of variances, which come from the groups that the term marks."""
     _, group, sizes = np.unique(term, return_inverse=True, return_counts=True)
     by_group = np.bincount(group, variances + 1e-100)
-    return float(by_group.sum() ** 2 / (np.square(by_group) / np.maximum(sizes - 1, 1)).sum())
+    group_freedom = np.maximum(sizes - 1, 1)
+    return float(by_group.sum() ** 2 / (np.square(by_group) / group_freedom).sum())
 
 
 def _two_sided(observed: float, permuted: Callable[[int], np.ndarray], most: int, least_p: float) -> float:
     """Double the smaller tail. With a small group the two tails differ greatly, so they cannot be folded."""
-    margin = 1e-6 * max(abs(observed), 1)
-    above = below = done = 1
+    tolerance = 1e-6 * max(abs(observed), 1)
+    # The data count as the first permutation, in both tails.
+    n_above = n_below = n_done = 1
     goal = _FIRST
     while True:
-        while done < goal:
-            statistics = permuted(min(goal - done, _CHUNK))
-            above += int(np.count_nonzero(statistics >= observed - margin))
-            below += int(np.count_nonzero(statistics <= observed + margin))
-            done += len(statistics)
-        extreme = min(above, below)
-        p_value = min(2 * extreme / done, 1.0)
-        enough = _ENOUGH_EXTREME if done < _MOST else _ENOUGH_EXTREME // 10
-        if extreme >= enough or done >= most or 2 * p_value < least_p:
+        while n_done < goal:
+            statistics = permuted(min(goal - n_done, _CHUNK))
+            n_above += int(np.count_nonzero(statistics >= observed - tolerance))
+            n_below += int(np.count_nonzero(statistics <= observed + tolerance))
+            n_done += len(statistics)
+        n_extreme = min(n_above, n_below)
+        p_value = min(2 * n_extreme / n_done, 1.0)
+        enough = _ENOUGH_EXTREME if n_done < _MOST else _ENOUGH_EXTREME // 10
+        if n_extreme >= enough or n_done >= most or 2 * p_value < least_p:
             return max(p_value, least_p)
         goal = min(10 * goal, most)
 
 
+def _residual(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return values - basis @ (basis.T @ values)
+
+
 def _basis(columns: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of the columns, whatever their scales."""
     if not columns.size:
         return columns
-    return linalg.orth(columns / np.maximum(np.abs(columns).max(axis=0), 1e-300), rcond=1e-9)
+    largest = np.abs(columns).max(axis=0)
+    return linalg.orth(columns / np.maximum(largest, 1e-300), rcond=1e-9)
 
 
 def _negligible(part: np.ndarray, whole: np.ndarray) -> bool:

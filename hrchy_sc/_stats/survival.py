@@ -1,6 +1,7 @@
 """Cox regression and the log-rank test, on statsmodels, with NaN where the data allow no estimate."""
 
 import warnings
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -11,52 +12,68 @@ from statsmodels.duration.survfunc import survdiff
 from .design import design, estimable, is_continuous
 from .permutation import permutation_test
 
-# A standard error above this, for a variable of unit spread, is that of an estimate on its way to infinity.
+# A standard error above this, for a standardised variable, is that of an estimate that diverges.
 _DIVERGED = 20
 
 
 def log_rank(time: np.ndarray, event: np.ndarray, group: np.ndarray) -> float:
     """Return the p-value of equal survival in all groups. Groups of one patient are left out."""
-    kept = np.bincount(group, minlength=1)[group] > 1
-    if len(np.unique(group[kept])) < 2 or not event[kept].any():
+    sizes = np.bincount(group, minlength=1)
+    kept = sizes[group] > 1
+    n_groups = len(np.unique(group[kept]))
+    if n_groups < 2 or not event[kept].any():
         return np.nan
     with warnings.catch_warnings(action="ignore"):
         try:
-            return float(
-                stats.chi2.sf(survdiff(time[kept], event[kept], group[kept])[0], len(np.unique(group[kept])) - 1)
-            )
+            statistic, _ = survdiff(time[kept], event[kept], group[kept])
         except np.linalg.LinAlgError:
             return np.nan
+        return float(stats.chi2.sf(statistic, n_groups - 1))
 
 
 def cox(time: np.ndarray, event: np.ndarray, variables: pd.DataFrame) -> pd.DataFrame:
     """Fit Cox's model with Efron's ties. Return a row for each number, and for each category against the first."""
     matrix, terms = design(variables)
-    table = pd.DataFrame(terms, columns=["variable", "category"]).assign(coefficient=np.nan, error=np.nan)
-    kept, possible = np.ones(len(time), bool), np.ones(len(terms), bool)
-    for name, values in variables.items():
-        if not is_continuous(values) or values.nunique() == 2:
-            by_group = pd.Series(event, index=values.index).groupby(values, observed=True)
-            # The hazard of a group without deaths is 0, which takes its patients out of every risk set.
-            kept &= by_group.transform("any").to_numpy()
-            enough = by_group.any() & (by_group.size() > 1)
-            own = [enough.iloc[0] and enough.get(category, enough.iloc[-1]) for _, category in terms]
-            possible &= (table["variable"] != name).to_numpy() | np.array(own, bool)
-    spanning, distinct = estimable(matrix[kept])
+    kept, has_events = _informative(event, variables, terms)
+    spanning, identifiable = estimable(matrix[kept])
+
+    estimates = np.full((len(terms), 2), np.nan)
     if spanning.any() and event.sum() > spanning.sum():
         columns = matrix[kept][:, spanning]
         spread = columns.std(axis=0)
-        estimates = _fit(time[kept], event[kept], (columns - columns.mean(axis=0)) / spread)
-        table.loc[spanning, ["coefficient", "error"]] = estimates / spread[:, None]
-    table.loc[~(possible & distinct), ["coefficient", "error"]] = np.nan
+        standardised = (columns - columns.mean(axis=0)) / spread
+        estimates[spanning] = _fit(time[kept], event[kept], standardised) / spread[:, None]
+    estimates[~(has_events & identifiable)] = np.nan
 
-    coefficient, error = table.pop("coefficient"), table.pop("error")
+    coefficient, error = estimates.T
     margin = stats.norm.isf(0.025) * error
-    with np.errstate(over="ignore"):
-        bounds = {"ci_low": np.exp(coefficient - margin), "ci_high": np.exp(coefficient + margin)}
-        return table.assign(
-            hazard_ratio=np.exp(coefficient), **bounds, p_value=2 * stats.norm.sf(abs(coefficient / error))
-        )
+    table = pd.DataFrame(terms, columns=["variable", "category"])
+    with np.errstate(all="ignore"):
+        table["hazard_ratio"] = np.exp(coefficient)
+        table["ci_low"] = np.exp(coefficient - margin)
+        table["ci_high"] = np.exp(coefficient + margin)
+        table["p_value"] = 2 * stats.norm.sf(abs(coefficient / error))
+    return table
+
+
+def _informative(
+    event: np.ndarray, variables: pd.DataFrame, terms: list[tuple[Hashable, str]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the masks of the patients to fit on, and of the terms whose two groups have an event and two patients."""
+    kept = np.ones(len(event), bool)
+    has_events = np.ones(len(terms), bool)
+    for name, values in variables.items():
+        if is_continuous(values) and values.nunique() != 2:
+            continue
+        by_group = pd.Series(event, index=values.index).groupby(values, observed=True)
+        # The hazard of a group without deaths is 0, which takes its patients out of every risk set.
+        kept &= by_group.transform("any").to_numpy()
+        usable = by_group.any() & (by_group.size() > 1)
+        for i, (variable, category) in enumerate(terms):
+            if variable == name:
+                # A number with two values has no category: its term is the larger one against the smaller.
+                has_events[i] = usable.iloc[0] and usable.get(category, usable.iloc[-1])
+    return kept, has_events
 
 
 def permutation_p(
@@ -68,15 +85,24 @@ def permutation_p(
     test. Its normal approximation fails where a few patients hold most of a structure.
     """
     matrix, _ = design(covariates)
-    matrix = matrix[:, estimable(matrix)[0]]
+    spanning, _ = estimable(matrix)
+    matrix = matrix[:, spanning]
+    residuals = _martingale_residuals(time, event, matrix)
+    return permutation_test(residuals, values, matrix, studentise=False, n_tests=n_tests).p_value
+
+
+def _martingale_residuals(time: np.ndarray, event: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return each patient's events less those that Cox's model expects, with Breslow's baseline hazard."""
     risk = np.ones(len(time))
     if matrix.size and event.any():
-        standard = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
-        risk = np.exp(np.clip(standard @ _maximise(_cox_model(time, event, standard)).x, -30, 30))
-    _, moment = np.unique(time, return_inverse=True)
-    at_risk = np.bincount(moment, risk)[::-1].cumsum()[::-1]
-    hazard = np.cumsum(np.bincount(moment, event) / at_risk)
-    return permutation_test(event - risk * hazard[moment], values, matrix, studentise=False, n_tests=n_tests).p_value
+        standardised = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
+        coefficients = _maximise(_cox_model(time, event, standardised)).x
+        risk = np.exp(np.clip(standardised @ coefficients, -30, 30))
+    _, time_code = np.unique(time, return_inverse=True)
+    risk_leaving = np.bincount(time_code, risk)
+    risk_remaining = risk_leaving[::-1].cumsum()[::-1]
+    cumulative_hazard = np.cumsum(np.bincount(time_code, event) / risk_remaining)
+    return event - risk * cumulative_hazard[time_code]
 
 
 def _fit(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -89,7 +115,10 @@ def _fit(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> np.ndarray
         except np.linalg.LinAlgError:
             return np.full((columns.shape[1], 2), np.nan)
     converged = np.abs(found.jac).max() < 1e-4
-    return np.where(converged & (errors[:, None] < _DIVERGED), np.column_stack([found.x, errors]), np.nan)
+    estimates = np.column_stack([found.x, errors])
+    finite = converged & (errors < _DIVERGED)
+    estimates[~finite] = np.nan
+    return estimates
 
 
 def _cox_model(time: np.ndarray, event: np.ndarray, columns: np.ndarray) -> PHReg:
