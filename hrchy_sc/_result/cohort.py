@@ -42,10 +42,15 @@ class Cohort:
         joined, clinical, patient_key = with_sample_sheet(result, clinical, patient_key, keys)
         patient_key, patients = read_patients(joined, patient_key)
         case = patients.codes.astype(np.int64)
-        if condition_key in joined.adata.obs and (clinical is None or condition_key not in clinical):
+        in_clinical = clinical is not None and condition_key in clinical
+        if condition_key in joined.adata.obs and not in_clinical:
             condition = as_labels(joined.adata.obs[condition_key])
-            _, case = np.unique(case * (len(condition.categories) + 1) + condition.codes + 1, return_inverse=True)
-        return cls(case, clinical_values(joined, keys, patient_key, patients, clinical, case, numbers), patient_key)
+            # A missing condition has the code -1, and makes a case of its own.
+            n_codes = len(condition.categories) + 1
+            patient_and_condition = case * n_codes + condition.codes + 1
+            _, case = np.unique(patient_and_condition, return_inverse=True)
+        values = clinical_values(joined, keys, patient_key, patients, clinical, case, numbers)
+        return cls(case, values, patient_key)
 
     @classmethod
     def grouped(

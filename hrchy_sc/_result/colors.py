@@ -21,14 +21,18 @@ def _gamut() -> tuple[np.ndarray, np.ndarray]:
 
     rgb = np.array(list(product(range(0, 256, 9), repeat=3)))
     lab = rgb2lab(rgb / 255)
+    lightness = lab[:, 0]
     chroma = np.hypot(lab[:, 1], lab[:, 2])
-    usable = (lab[:, 0] > 25) & (lab[:, 0] < 88) & (chroma > 20) & (chroma < 68)
-    return np.array([f"#{r:02x}{g:02x}{b:02x}" for r, g, b in rgb[usable]], dtype=object), lab[usable]
+    usable = (lightness > 25) & (lightness < 88) & (chroma > 20) & (chroma < 68)
+    codes = [f"#{r:02x}{g:02x}{b:02x}" for r, g, b in rgb[usable]]
+    return np.array(codes, dtype=object), lab[usable]
 
 
 def _hue_offsets(hue: float) -> np.ndarray:
-    lab = _gamut()[1]
-    return np.abs((np.degrees(np.arctan2(lab[:, 2], lab[:, 1])) - hue + 180) % 360 - 180)
+    """Return the angle between each colour of the gamut and this hue, from 0 to 180 degrees."""
+    _, lab = _gamut()
+    hues = np.degrees(np.arctan2(lab[:, 2], lab[:, 1]))
+    return np.abs((hues - hue + 180) % 360 - 180)
 
 
 class _Palette:
@@ -41,11 +45,13 @@ class _Palette:
     def typical(self, hue: float) -> int:
         """Pick the colour of this hue that is neither light nor dark."""
         middle = np.array([56, 45 * np.cos(np.radians(hue)), 45 * np.sin(np.radians(hue))])
-        return self._take(int(np.linalg.norm(self._lab - middle, axis=1).argmin()))
+        distance = np.linalg.norm(self._lab - middle, axis=1)
+        return self._take(int(distance.argmin()))
 
     def farthest(self, allowed: np.ndarray) -> int:
         """Pick among the colours in a mask."""
-        return self._take(int(np.where(allowed, self._nearest, -1).argmax()))
+        distance = np.where(allowed, self._nearest, -1)
+        return self._take(int(distance.argmax()))
 
     def dark_to_light(self, picked: list[int]) -> np.ndarray:
         """Return the hex codes."""
@@ -59,35 +65,44 @@ class _Palette:
 
 
 def nested_colors(tree: pd.DataFrame) -> pd.DataFrame:
-    """Return a colour for each entry of units × levels (finest first), or "" for a unit without a name."""
-    named = tree.dropna()
+    """Return a colour for each entry of clusters × levels (finest first), or "" for a cluster without a name."""
     top = tree.columns[-1]
-    families = [units for _, units in named.groupby(top, observed=True)]
-    hues = (
-        _HUES[: len(families)] if len(families) <= len(_HUES) else _HUES[0] + np.linspace(0, 360, len(families), False)
-    )
-    offsets = np.array([_hue_offsets(hue) for hue in hues])
-    # A colour that lies almost as near to another top structure's hue is left to neither.
-    runner_up = np.sort(offsets, axis=0)[1] if len(families) > 1 else 180
-    own = offsets < 0.8 * runner_up
+    branches = [clusters for _, clusters in tree.dropna().groupby(top, observed=True)]
+    hues = _top_hues(len(branches))
 
     colors = pd.DataFrame("", index=tree.index, columns=tree.columns, dtype=object)
-    with_tops = _Palette()
-    for hue, units in zip(hues, families, strict=True):
-        colors.loc[units.index, top] = with_tops.codes[with_tops.typical(hue)]
+    top_palette = _Palette()
+    for hue, branch in zip(hues, branches, strict=True):
+        colors.loc[branch.index, top] = top_palette.codes[top_palette.typical(hue)]
+    offsets = np.array([_hue_offsets(hue) for hue in hues])
     for level in tree.columns[:-1]:
-        palette = copy(with_tops)
-        members = [units[level].cat.remove_unused_categories().cat for units in families]
-        counts = [len(member.categories) for member in members]
-        picked: list[list[int]] = [[] for _ in families]
-        for turn, family in product(range(max(counts)), range(len(families))):
-            if turn < counts[family]:
-                # A few shades differ enough in lightness alone; many need the whole band.
-                band = own[family] & (offsets[family] <= min(6 * counts[family], _WIDEST))
-                picked[family].append(palette.farthest(band))
-        for units, member, shades in zip(families, members, picked, strict=True):
-            colors.loc[units.index, level] = palette.dark_to_light(shades)[member.codes]
+        structures = [branch[level].cat.remove_unused_categories() for branch in branches]
+        counts = [len(of_branch.cat.categories) for of_branch in structures]
+        shades = _shades(copy(top_palette), offsets, counts)
+        for of_branch, hex_codes in zip(structures, shades, strict=True):
+            colors.loc[of_branch.index, level] = hex_codes[of_branch.cat.codes]
     return colors
+
+
+def _top_hues(count: int) -> np.ndarray:
+    if count <= len(_HUES):
+        return np.array(_HUES[:count])
+    return _HUES[0] + np.linspace(0, 360, count, endpoint=False)
+
+
+def _shades(palette: _Palette, offsets: np.ndarray, counts: list[int]) -> list[np.ndarray]:
+    """Return so many hex codes near each top structure's hue, dark to light. `offsets` is top structures × gamut."""
+    # A colour that lies almost as near to another top structure's hue is left to neither.
+    second_nearest = np.sort(offsets, axis=0)[1] if len(counts) > 1 else 180
+    unambiguous = offsets < 0.8 * second_nearest
+    picked: list[list[int]] = [[] for _ in counts]
+    for turn in range(max(counts)):
+        for top, count in enumerate(counts):
+            if turn < count:
+                # A few shades differ enough in lightness alone; many need the whole band.
+                band = unambiguous[top] & (offsets[top] <= min(6 * count, _WIDEST))
+                picked[top].append(palette.farthest(band))
+    return [palette.dark_to_light(colors) for colors in picked]
 
 
 def hex_color(color: str) -> str:
@@ -103,5 +118,7 @@ def distinct_colors(count: int) -> np.ndarray:
     """Return colours for categories without a hierarchy. Past 40, no more can be told apart, and they repeat."""
     palette = _Palette()
     anywhere = np.ones(len(palette.codes), bool)
-    picked = [palette.typical(_HUES[0]), *(palette.farthest(anywhere) for _ in range(min(count, 40) - 1))]
+    picked = [palette.typical(_HUES[0])]
+    while len(picked) < min(count, 40):
+        picked.append(palette.farthest(anywhere))
     return np.resize(palette.codes[picked], count)

@@ -24,25 +24,32 @@ class Contacts:
         """Add up the borders of the finest structures."""
         labels = result.labels(level)
         count = len(labels.categories)
-        member = np.eye(count)[labels.categories.get_indexer(result.ancestors()[level])]
-        distinct = 1 - np.eye(count)
-        length = member.T @ geometry.border_lengths @ member * distinct
+        structure_of_finest = labels.categories.get_indexer(result.ancestors()[level])
+        membership = np.eye(count)[structure_of_finest]
+        off_diagonal = 1 - np.eye(count)
+        length = (membership.T @ geometry.border_lengths @ membership) * off_diagonal
 
         sizes = result.count(geometry.case, level).astype(float)
-        pairs = sizes[:, :, None] * sizes[:, None] * distinct
-        total = length.sum(axis=(1, 2), keepdims=True)
-        expected = total * pairs / np.maximum(pairs.sum(axis=(1, 2), keepdims=True), 1)
+        size_products = sizes[:, :, None] * sizes[:, None] * off_diagonal
+        total_length = length.sum(axis=(1, 2), keepdims=True)
+        total_product = size_products.sum(axis=(1, 2), keepdims=True)
+        expected = total_length * size_products / np.maximum(total_product, 1)
         # One cell's width is added to both, so that structures that never touch get a finite value.
         width = geometry.cell_width[:, None, None]
         log2_ratio = np.log2((length + width) / (expected + width))
 
         present = sizes >= geometry.min_cells
-        possible = present[:, :, None] & present[:, None] & (distinct > 0)
-        return cls(*(np.where(possible, values, np.nan) for values in (length, expected, log2_ratio)))
+        has_pair = present[:, :, None] & present[:, None] & (off_diagonal > 0)
+        return cls(
+            length=np.where(has_pair, length, np.nan),
+            expected=np.where(has_pair, expected, np.nan),
+            log2_ratio=np.where(has_pair, log2_ratio, np.nan),
+        )
 
     def table(self, parents: pd.Series, cases: pd.Index) -> pd.DataFrame:
         """Return a row for each case and ordered pair that it has."""
-        case, first, second = index = np.nonzero(~np.isnan(self.length))
+        index = np.nonzero(~np.isnan(self.length))
+        case, first, second = index
         parent = parents.to_numpy()
         own_border = np.nansum(self.length, axis=2)[case, first]
         return pd.DataFrame(

@@ -34,43 +34,60 @@ def pieces_by_sample(result: Result, levels: Sequence[str], min_cells: int | Non
     """Return the pieces of each level. All levels share one raster of each sample."""
     least = smallest_instance(result, min_cells)
     layout = result.layout()
-    codes = [result.labels(level).codes for level in levels]
+    codes = {level: result.labels(level).codes for level in levels}
 
-    def trace(rows: np.ndarray) -> list[list[Piece]]:
+    def pieces_by_level(rows: np.ndarray) -> dict[str, list[Piece]]:
         rasters = rasters_of(layout.xy[rows], least)
-        found = [pieces(rasters, of_level[rows], least) for of_level in codes]
-        return [[replace(piece, rows=rows[piece.rows]) for piece in of_level] for of_level in found]
+        by_level = {}
+        for level in levels:
+            found = pieces(rasters, codes[level][rows], least)
+            by_level[level] = [replace(piece, rows=rows[piece.rows]) for piece in found]
+        return by_level
 
     samples = layout.rows()
-    by_level = zip(*in_threads(trace, samples.values()), strict=True)
-    return {level: dict(zip(samples, found, strict=True)) for level, found in zip(levels, by_level, strict=True)}
+    of_samples = dict(zip(samples, in_threads(pieces_by_level, samples.values()), strict=True))
+    of_levels = {}
+    for level in levels:
+        of_levels[level] = {sample: by_level[level] for sample, by_level in of_samples.items()}
+    return of_levels
 
 
 def instance_table(found: Pieces, parents: pd.Series) -> pd.DataFrame:
     """Return a row for each piece, with its measures and its outline."""
-    rows = [(sample, piece) for sample, of_sample in found.items() for piece in of_sample]
-    structure = [piece.structure for _, piece in rows]
-    outlines = np.array([piece.outline for _, piece in rows], object)
-    area, centre = shapely.area(outlines), shapely.centroid(outlines)
-    boxes = [shapely.get_coordinates(box)[:3] for box in shapely.oriented_envelope(outlines)]
-    sides = np.linalg.norm(np.diff(np.reshape(boxes, (-1, 3, 2)), axis=1), axis=2)
+    samples = []
+    all_pieces = []
+    for sample, of_sample in found.items():
+        samples += [sample] * len(of_sample)
+        all_pieces += of_sample
+    structure = [piece.structure for piece in all_pieces]
+    outlines = np.array([piece.outline for piece in all_pieces], object)
+    area = shapely.area(outlines)
+    centre = shapely.centroid(outlines)
     return pd.DataFrame(
         {
-            "component": (np.arange(len(rows)) + 1).astype(str),
-            "sample": np.array([sample for sample, _ in rows], object),
+            "component": (np.arange(len(all_pieces)) + 1).astype(str),
+            "sample": np.array(samples, object),
             "structure": parents.index.to_numpy()[structure],
             "parent": parents.to_numpy()[structure],
-            "n_cells": np.array([len(piece.rows) for _, piece in rows], int),
+            "n_cells": np.array([len(piece.rows) for piece in all_pieces], int),
             "area": area,
             "perimeter": shapely.length(outlines),
             "circularity": circularity(outlines),
             "solidity": area / shapely.area(shapely.convex_hull(outlines)),
-            "elongation": 1 - sides.min(axis=1) / sides.max(axis=1),
+            "elongation": _elongation(outlines),
             "x": shapely.get_x(centre),
             "y": shapely.get_y(centre),
             "geometry": outlines,
         }
     )
+
+
+def _elongation(outlines: np.ndarray) -> np.ndarray:
+    """Return 1 − width / length of the smallest rectangle around each outline."""
+    three_corners = [shapely.get_coordinates(box)[:3] for box in shapely.oriented_envelope(outlines)]
+    edges = np.diff(np.reshape(three_corners, (-1, 3, 2)), axis=1)
+    sides = np.linalg.norm(edges, axis=2)
+    return 1 - sides.min(axis=1) / sides.max(axis=1)
 
 
 def instances(result: Result, level: str, min_cells: int | None) -> tuple["GeoDataFrame", pd.Categorical]:

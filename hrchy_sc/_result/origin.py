@@ -15,7 +15,8 @@ from hrchy_sc._messages import InputError
 
 def digest(*arrays: np.ndarray) -> str:
     """Return a short name that depends only on these values."""
-    return hashlib.sha256(b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)).hexdigest()[:8]
+    content = b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)
+    return hashlib.sha256(content).hexdigest()[:8]
 
 
 def write_origin(adata: AnnData, key: str, xy: np.ndarray, part: str | None) -> None:
@@ -29,7 +30,8 @@ def write_origin(adata: AnnData, key: str, xy: np.ndarray, part: str | None) -> 
 def mark_regrouped(adata: AnnData, key: str) -> None:
     """Note a new tree. It counts as another fit, since its TC1 is not the old one."""
     record = adata.uns[key]
-    fit = digest(np.frombuffer(f"{record.get('fit')} {record['tree'].to_csv()}".encode(), np.uint8))
+    description = f"{record.get('fit')} {record['tree'].to_csv()}"
+    fit = digest(np.frombuffer(description.encode(), np.uint8))
     adata.uns[key] = {**record, "fit": fit, "params": {**record["params"], "regrouped": True}}
     if key + ORIGIN in adata.obs:
         origins = as_labels(adata.obs[key + ORIGIN])
@@ -54,9 +56,8 @@ def joined_parts(adata: AnnData, key: str, record: Mapping[str, Any]) -> pd.Cate
 
 def samples_apart(samples: pd.Categorical, parts: pd.Categorical) -> pd.Categorical:
     """Put the part in front of the samples' names, if any name occurs in several parts."""
-    pairs, codes = np.unique(
-        parts.codes.astype(np.int64) * len(samples.categories) + samples.codes, return_inverse=True
-    )
+    part_and_sample = parts.codes.astype(np.int64) * len(samples.categories) + samples.codes
+    pairs, codes = np.unique(part_and_sample, return_inverse=True)
     if len(pairs) == len(samples.categories):
         return samples
     part, sample = np.divmod(pairs, len(samples.categories))

@@ -16,21 +16,24 @@ def patient_column(result: Result, patient_key: str | None, quiet: bool = False)
     """Return the column that names the patients. By default each sample is a patient."""
     if patient_key is not None:
         return patient_key
-    if (library_key := result.param("library_key")) is None:
+    library_key = result.param("library_key")
+    if library_key is None:
         raise InputError("The fit had no samples, so the patients are unknown. Pass `patient_key=`.")
-    samples, obs = result.samples(), result.adata.obs
-    for key in obs:
-        if is_called(key, PATIENTS):
-            pairs = pd.DataFrame({"sample": samples.codes, "patient": as_labels(obs[key]).codes}).drop_duplicates()
-            if pairs["sample"].is_unique and not pairs["patient"].is_unique:
-                if not quiet:
-                    logger.info(
-                        f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides."
-                    )
-                return key
+    samples = result.samples()
+    for key, values in result.adata.obs.items():
+        if is_called(key, PATIENTS) and _groups_samples(values, samples):
+            if not quiet:
+                logger.info(f"`obs[{key!r}]` groups the samples, so it names the patients. `patient_key=` overrides.")
+            return key
     if not quiet and not is_called(library_key, PATIENTS):
         logger.info(f"Each {library_key!r} counts as a patient. If patients have several, pass `patient_key=`.")
     return library_key
+
+
+def _groups_samples(values: pd.Series, samples: pd.Categorical) -> bool:
+    """Say whether each sample has one value, and some samples share theirs."""
+    pairs = pd.DataFrame({"sample": samples.codes, "value": as_labels(values).codes}).drop_duplicates()
+    return pairs["sample"].is_unique and not pairs["value"].is_unique
 
 
 def patients_in(result: Result, patient_key: str | None, quiet: bool = False) -> tuple[str, pd.Categorical]:
@@ -48,11 +51,12 @@ def patient_codes(result: Result, patient_key: str | None) -> np.ndarray:
     """Return the number of each cell's patient. One tissue is one patient."""
     if patient_key is None and result.param("library_key") is None:
         return np.zeros(result.adata.n_obs, int)
-    return patients_in(result, patient_key, quiet=True)[1].codes
+    _, patients = patients_in(result, patient_key, quiet=True)
+    return patients.codes
 
 
 def read_patients(result: Result, patient_key: str | None) -> tuple[str, pd.Categorical]:
-    """Do the same for a tool that compares the patients' structures."""
+    """Return what `patients_in` does, for a tool that compares the patients and so needs shared structures."""
     result.require_shared()
     return patients_in(result, patient_key)
 
@@ -71,29 +75,40 @@ def clinical_values(
     A column comes from `clinical` if it is there, and otherwise from `obs`, where it must be the same within a case.
     Categories of numbers stay categories, unless they are among `numbers` or most cases have their own.
     """
-    obs, first = result.adata.obs, np.unique(cases, return_index=True)[1]
-    patients = pd.Index(list(of_cells[first]))
-    table = None if clinical is None or not keys else by_patient(clinical, patient_key, patients, "clinical")
+    obs = result.adata.obs
+    _, first_cells = np.unique(cases, return_index=True)
+    patients = pd.Index(list(of_cells[first_cells]))
+    table = None
+    if clinical is not None and keys:
+        table = by_patient(clinical, patient_key, patients, "clinical")
     columns = {}
     for key in keys:
         if table is not None and key in table:
             values = table[key]
         elif key in obs:
-            codes = pd.factorize(obs[key])[0]
-            if (differs := codes != codes[first][cases]).any():
+            codes, _ = pd.factorize(obs[key])
+            differs = codes != codes[first_cells][cases]
+            if differs.any():
                 raise InputError(
                     f"`obs[{key!r}]` differs among the cells of {listing(patients[np.unique(cases[differs])], 3)}, "
                     "and it needs one value for each patient. Check `patient_key=`."
                 )
-            values = obs[key].iloc[first]
+            values = obs[key].iloc[first_cells]
         else:
             where = "`obs`" if table is None else f"`obs` or of `clinical` ({listing(table, 20)})"
             raise InputError(f"{key!r} is not a column of {where}.")
-        if key in numbers or values.nunique() > max(len(values) / 2, 5):
-            values = values.astype(object)
-        numeric = pd.api.types.is_numeric_dtype(values.dropna().infer_objects())
-        columns[key] = values.to_numpy(float, na_value=np.nan) if numeric else as_labels(values)
+        columns[key] = _floats_or_categories(values, is_number=key in numbers)
     return pd.DataFrame(columns, index=patients)
+
+
+def _floats_or_categories(values: pd.Series, is_number: bool) -> np.ndarray | pd.Categorical:
+    mostly_distinct = values.nunique() > max(len(values) / 2, 5)
+    if is_number or mostly_distinct:
+        # Without their categorical dtype, categories of numbers are inferred as numbers.
+        values = values.astype(object)
+    if pd.api.types.is_numeric_dtype(values.dropna().infer_objects()):
+        return values.to_numpy(float, na_value=np.nan)
+    return as_labels(values)
 
 
 def by_patient(table: pd.DataFrame, patient_key: str, patients: pd.Index, option: str) -> pd.DataFrame:
@@ -131,7 +146,8 @@ def with_reference(values: pd.Series, reference: object | None) -> pd.Series:
     """Return the values as categories, with the reference first."""
     labels = as_labels(values)
     if reference is not None:
-        if (name := as_text(reference)) not in labels.categories:
+        name = as_text(reference)
+        if name not in labels.categories:
             raise InputError(f"`reference` must be one of {listing(labels.categories)}, not {reference!r}.")
         labels = labels.reorder_categories([name, *labels.categories.drop(name)])
     return pd.Series(labels, index=values.index, name=values.name)

@@ -43,16 +43,15 @@ def inputs_of(result: Result, data: Data) -> Inputs:
     """Return the inputs of a result as they are now, also where it was subset or joined."""
     adata = result.adata
     has_types = result.param("cell_type_key") or result.param("proportions_key")
-    use_rep, layer, batch_key = (result.param(name) for name in ("use_rep", "layer", "batch_key"))
+    use_rep = result.param("use_rep")
+    batch_key = result.param("batch_key")
     graph = result.graph(data)
-    batch = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)[0] if batch_key else graph.layout.codes
-    return Inputs(
-        result.cell_types() if has_types else None,
-        Expression.read(adata, use_rep, layer) if use_rep else None,
-        graph,
-        batch,
-        plain(result.record["params"]),
-    )
+    batch = graph.layout.codes
+    if batch_key:
+        batch, _ = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)
+    types = result.cell_types() if has_types else None
+    expression = Expression.read(adata, use_rep, result.param("layer")) if use_rep else None
+    return Inputs(types, expression, graph, batch, plain(result.record["params"]))
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,10 @@ class Reference:
     @classmethod
     def read(cls, source: "Data | str | os.PathLike[str]", key: str | None, table_key: str | None) -> Self:
         """Read the record from an AnnData, a SpatialData, an h5ad file or a zarr store."""
-        is_path = isinstance(source, str | os.PathLike)
-        uns = read_slots(Path(source), ("uns",)).get("uns", {}) if is_path else table_of(source, table_key).uns
+        if isinstance(source, str | os.PathLike):
+            uns = read_slots(Path(source), ("uns",)).get("uns", {})
+        else:
+            uns = table_of(source, table_key).uns
         _, record = record_of(uns, key)
         if "model" not in record:
             raise InputError("The reference has a model for each sample. Fit it again without `per_sample`.")
@@ -88,7 +89,7 @@ class Reference:
         }
 
     def apply(self, inputs: Inputs, device: "torch.device") -> tuple[np.ndarray, np.ndarray]:
-        """Return cells × units, and each cell's novelty."""
+        """Return cells × clusters, and each cell's novelty."""
         from hrchy_sc._model import driver
         from hrchy_sc._model.data.blocks import Blocks
 
@@ -110,14 +111,16 @@ class Reference:
         part: str | None = None,
     ) -> AnnData:
         """Write the labels, with the model, so that the AnnData can serve as a reference in its turn."""
-        keys = self.keys(key_added)
+        finest = self.keys(key_added)[0]
         record = self.record_for(key_added)
         record["params"] |= inputs.params
-        adata = write_result(adata, key_added, record, labels_from(soft, record["tree"]), copy)
+        labels = labels_from(soft, record["tree"])
+        adata = write_result(adata, key_added, record, labels, copy)
         write_origin(adata, key_added, inputs.graph.layout.xy, part)
         inputs.graph.write(adata)
         if novelty is not None:
-            write_derived(adata, key_added, obs={f"{keys[0]}_novelty": novelty, f"{keys[0]}_novel": novelty > 1})
-            if (share := (novelty > 1).mean()) > 0.02:
-                logger.info(f"{share:.1%} of the cells fit no known structure. See `obs['{keys[0]}_novel']`.")
+            novel = novelty > 1
+            write_derived(adata, key_added, obs={f"{finest}_novelty": novelty, f"{finest}_novel": novel})
+            if novel.mean() > 0.02:
+                logger.info(f"{novel.mean():.1%} of the cells fit no known structure. See `obs['{finest}_novel']`.")
         return adata

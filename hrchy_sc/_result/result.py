@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -28,26 +29,33 @@ ROW_SIZES = "hierarchy_row_size"
 
 def records(uns: Mapping[str, Any]) -> dict[str, Any]:
     """Return the results among the entries of `uns`."""
-    found = {key: value for key, value in uns.items() if isinstance(value, Mapping) and {"format", "tree"} <= {*value}}
-    for key, record in found.items():
-        if record["format"] > FORMAT:
-            raise InputError(f"`uns[{key!r}]` has format {record['format']}, from a later hrchy_sc. Please upgrade.")
+    found = {}
+    for key, value in uns.items():
+        is_record = isinstance(value, Mapping) and "format" in value and "tree" in value
+        if not is_record:
+            continue
+        if value["format"] > FORMAT:
+            raise InputError(f"`uns[{key!r}]` has format {value['format']}, from a later hrchy_sc. Please upgrade.")
+        found[key] = value
     return found
 
 
 def record_of(uns: Mapping[str, Any], key: str | None = None, level: str | None = None) -> tuple[str, Any]:
     """Return the key and the record of the result with this key, or with this level, or else of the main one."""
-    if not (found := records(uns)):
+    found = records(uns)
+    if not found:
         raise InputError(
             "There is no hierarchy in `uns`. Run `hs.tl.hierarchy(adata)` first. After `concat`, which drops `uns`, "
             "run it again or, if one fit labelled all parts, pass `uns_merge='first'` to keep its model."
         )
     if level is not None:
-        owners = {name: owner for owner, record in found.items() for name in record["tree"]}
+        owners: dict[str, str] = {}
+        for owner, record in found.items():
+            owners |= dict.fromkeys(record["tree"].columns, owner)
         one_of(level, owners, "level")
         key = owners[level]
     elif key is None:
-        key = KEY if KEY in found or len(found) > 1 else next(iter(found))
+        key = next(iter(found)) if len(found) == 1 else KEY
     one_of(key, found, "key")
     return key, found[key]
 
@@ -113,22 +121,25 @@ class Result:
 
     def parent_level(self, level: str) -> str | None:
         """Return the next coarser level."""
-        return dict(zip(self.levels, self.levels[1:], strict=False)).get(level)
+        parent_levels = dict(pairwise(self.levels))
+        return parent_levels.get(level)
 
     def parents(self, level: str) -> pd.Series:
         """Return the parent of each structure that has cells, or "" at the top."""
         labels = self.labels(level)
-        if (above := self.parent_level(level)) is None:
+        above = self.parent_level(level)
+        if above is None:
             return pd.Series("", index=labels.categories, dtype=object)
         coarse = self.labels(above)
-        code = np.empty(len(labels.categories), int)
-        code[labels.codes] = coarse.codes
-        if (strays := code[labels.codes] != coarse.codes).any():
+        parent_code = np.empty(len(labels.categories), int)
+        parent_code[labels.codes] = coarse.codes
+        in_other_parent = parent_code[labels.codes] != coarse.codes
+        if in_other_parent.any():
             raise InputError(
-                f"{listing(labels[strays].unique())} of `obs[{level!r}]` lie in more than one structure of "
+                f"{listing(labels[in_other_parent].unique())} of `obs[{level!r}]` lie in more than one structure of "
                 f"`obs[{above!r}]`. Change labels with `hs.tl.rename`, which keeps them nested."
             )
-        return pd.Series(coarse.categories[code], index=labels.categories, dtype=object)
+        return pd.Series(coarse.categories[parent_code], index=labels.categories, dtype=object)
 
     def ancestors(self) -> pd.DataFrame:
         """Return a row for each finest structure that has cells, with its structure at each level."""
@@ -146,9 +157,15 @@ class Result:
 
     def level_of(self, structure: str, level: str | None) -> str:
         """Return the level that has this structure."""
-        held = {key: self.labels(key).categories for key in ([level] if level else self.levels)}
-        one_of(structure, [name for names in held.values() for name in names], "structure")
-        if len(levels := [key for key, names in held.items() if structure in names]) > 1:
+        known: list[str] = []
+        levels = []
+        for candidate in [level] if level else self.levels:
+            names = self.labels(candidate).categories
+            known.extend(names)
+            if structure in names:
+                levels.append(candidate)
+        one_of(structure, known, "structure")
+        if len(levels) > 1:
             raise InputError(f"{structure!r} is a structure at the levels {listing(levels)}. Pass `level=`.")
         return levels[0]
 
@@ -197,15 +214,21 @@ class Result:
 
     def split(self, parts: Sequence[np.ndarray]) -> Iterator[Self]:
         """Yield the labels, the coordinates and the colours of each part's rows, without touching anything larger."""
-        xy, colors = self.layout().xy, {f"{level}_colors": self.colors(level).to_numpy() for level in self.levels}
+        xy = self.layout().xy
+        colors = {f"{level}_colors": self.colors(level).to_numpy() for level in self.levels}
         obs = pd.DataFrame({level: self.labels(level) for level in self.levels})
-        if library_key := self.record["params"].get("library_key"):
+        library_key = self.record["params"].get("library_key")
+        if library_key:
             obs[library_key] = self.samples()
         if "in_tissue" in self.adata.obs:
             obs["in_tissue"] = 1
         for rows in parts:
-            slots = {"obsm": {self.param("spatial_key"): xy[rows]}, "uns": {self.key: self.record, **colors}}
-            yield type(self)(AnnData(obs=obs.iloc[rows].set_axis(rows.astype(str)), **slots), self.key, self.record)
+            part = AnnData(
+                obs=obs.iloc[rows].set_axis(rows.astype(str)),
+                obsm={self.param("spatial_key"): xy[rows]},
+                uns={self.key: self.record, **colors},
+            )
+            yield type(self)(part, self.key, self.record)
 
     def require_shared(self) -> None:
         """Refuse to compare samples whose structures are their own."""
@@ -214,8 +237,10 @@ class Result:
 
     def soft_of_labels(self) -> tuple[list[str], np.ndarray]:
         """Return the finest structures that have cells, and their columns of the soft assignments."""
-        names, soft = list(self.labels(self.levels[0]).categories), self.soft(self.levels[0])
-        if unknown := [name for name in names if as_column(name) not in soft]:
+        names = list(self.labels(self.levels[0]).categories)
+        soft = self.soft(self.levels[0])
+        unknown = [name for name in names if as_column(name) not in soft]
+        if unknown:
             raise InputError(
                 f"{listing(unknown)} were named outside `hs.tl.rename`. Run `hs.tl.predict(adata, adata)`."
             )
@@ -224,12 +249,15 @@ class Result:
 
 def stored_colors(record: Mapping[str, Any], level: str) -> pd.Series:
     """Return the colour that the record gives each structure."""
-    return record["colors"][level].astype(str).groupby(record["tree"][level], observed=True).first().rename(index=str)
+    of_clusters = record["colors"][level].astype(str)
+    of_structures = of_clusters.groupby(record["tree"][level], observed=True).first()
+    return of_structures.rename(index=str)
 
 
 def slot_colors(adata: AnnData, key: str) -> pd.Series | None:
     """Return the colours that scanpy's convention gives the categories of a column, if it has them."""
-    column, slot = adata.obs[key], adata.uns.get(f"{key}_colors", [])
+    column = adata.obs[key]
+    slot = adata.uns.get(f"{key}_colors", [])
     if isinstance(column.dtype, pd.CategoricalDtype) and len(slot) == len(column.cat.categories):
         return pd.Series(list(slot), index=[as_text(name) for name in column.cat.categories])
     return None

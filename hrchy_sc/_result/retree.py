@@ -8,7 +8,7 @@ from hrchy_sc._messages import listing, logger
 
 from .per_sample import LOCAL
 from .result import Result
-from .tree import labels_of_units
+from .tree import labels_of_clusters
 from .write import drop_derived, write_labels
 
 
@@ -16,10 +16,10 @@ def replace_tree(result: Result, tree: pd.DataFrame, colors: pd.DataFrame, only_
     """Write the labels, the soft assignments and the colours of the new tree. Return the AnnData written to."""
     finest = result.levels[0]
     present, soft = result.soft_of_labels()
-    # The present structures stand in for the units that they are made of.
+    # Only the soft assignments of structures are stored, so each structure with cells is treated as one cluster.
     by_old_name = tree.set_axis(result.record["tree"][finest].astype(object))
-    standing = by_old_name[~by_old_name.index.duplicated()].loc[present]
-    labels = labels_of_units(result.labels(finest).codes, soft, standing)
+    one_row_each = by_old_name[~by_old_name.index.duplicated()]
+    labels = labels_of_clusters(result.labels(finest).codes, soft, one_row_each.loc[present])
 
     table = target(result.adata, copy)
     lasting = [slot for slot in result.record.get("derived", []) if _lasts(slot, only_names)]
@@ -33,4 +33,6 @@ def replace_tree(result: Result, tree: pd.DataFrame, colors: pd.DataFrame, only_
 
 def _lasts(slot: str, only_names: bool) -> bool:
     """Say whether a derived slot stays true. Novelty and the samples' own labels do not depend on the tree."""
-    return slot.endswith(("_novel", "_novelty", LOCAL, f"{LOCAL}_soft")) or (slot.startswith("obs/") and only_names)
+    if slot.endswith(("_novel", "_novelty", LOCAL, f"{LOCAL}_soft")):
+        return True
+    return only_names and slot.startswith("obs/")

@@ -38,8 +38,9 @@ def with_sample_sheet(
     sheet = sheet.reindex(samples.categories)
 
     obs = result.adata.obs.copy(deep=False)
-    for key in filter(sheet.__contains__, keys):
-        obs[key] = sheet[key].array.take(samples.codes)
+    for key in keys:
+        if key in sheet:
+            obs[key] = sheet[key].array.take(samples.codes)
     patient_key = patient_key or _patient_column(sheet, library_key)
     if patient_key in sheet:
         # A sample that the sheet lacks is a patient of its own, whose missing values leave it out.
@@ -54,8 +55,10 @@ def _has_a_row_for_each_patient(result: Result, clinical: pd.DataFrame, patient_
     if key == result.param("library_key") or key not in result.adata.obs:
         return False
     names = pd.Index([as_text(name) for name in clinical.get(key, clinical.index)])
-    are_patients = key in clinical or names.isin(as_labels(result.adata.obs[key]).categories).mean() > 0.5
-    return bool(are_patients and names.is_unique and clinical.index.name != result.param("library_key"))
+    known_patients = as_labels(result.adata.obs[key]).categories
+    are_patients = key in clinical or names.isin(known_patients).mean() > 0.5
+    indexed_by_sample = clinical.index.name == result.param("library_key")
+    return bool(are_patients and names.is_unique and not indexed_by_sample)
 
 
 def _sample_names(
@@ -65,10 +68,13 @@ def _sample_names(
     if library_key in clinical or clinical.index.name == library_key:
         names = pd.Index([as_text(value) for value in clinical.get(library_key, clinical.index)])
         return names if samples.isin(names).any() else None
-    for values in [clinical.index, *(column for _, column in clinical.items())]:
+    columns = [column for _, column in clinical.items()]
+    for values in [clinical.index, *columns]:
         of_patients = values.name is not None and (values.name == patient_key or is_called(values.name, PATIENTS))
+        if of_patients or pd.api.types.is_numeric_dtype(values):
+            continue
         names = pd.Index([as_text(value) for value in values])
-        if not of_patients and not pd.api.types.is_numeric_dtype(values) and samples.isin(names).mean() > 0.5:
+        if samples.isin(names).mean() > 0.5:
             return names
     return None
 

@@ -42,7 +42,8 @@ def unpack(record: Mapping[str, Any]) -> "Labeller":
     if "guide" in stored:
         stored["guide"] = Guide(**stored["guide"])
     profiles = Profiles(**stored.pop("profiles"))
-    return Model(PRESETS[record["params"]["preset"]](**settings), Scale(**scale), profiles=profiles, **stored)
+    settings_class = PRESETS[record["params"]["preset"]]
+    return Model(settings_class(**settings), Scale(**scale), profiles=profiles, **stored)
 
 
 def pack_vocabulary(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -60,18 +61,22 @@ def unpack_vocabulary(record: Mapping[str, Any]) -> Vocabulary:
     programs = None
     if "programs" in record:
         stored = plain(record["programs"])
-        programs = Programs(Components(**stored.pop("components")), **stored)
+        components = Components(**stored.pop("components"))
+        programs = Programs(components, **stored)
     return Vocabulary(list(record["cell_types"]), programs, list(record.get("regions", ())))
 
 
 def loss_table(history: Mapping[tuple[int, str], np.ndarray], levels: Sequence[str]) -> pd.DataFrame:
     """Return the history in long form."""
-    steps = len(next(iter(history.values()), []))
+    n_steps = max((len(losses) for losses in history.values()), default=0)
+    level_names = [levels[depth] for depth, _ in history]
+    terms = [term for _, term in history]
+    values = np.concatenate(list(history.values())) if history else np.empty(0, np.float32)
     return pd.DataFrame(
         {
-            "step": np.tile(np.arange(steps), len(history)),
-            "level": pd.Categorical(np.repeat([levels[level] for level, _ in history], steps).astype(str), levels),
-            "term": pd.Categorical(np.repeat([term for _, term in history], steps).astype(str)),
-            "value": np.concatenate([np.empty(0, np.float32), *history.values()]),
+            "step": np.tile(np.arange(n_steps), len(history)),
+            "level": pd.Categorical(np.repeat(level_names, n_steps).astype(str), levels),
+            "term": pd.Categorical(np.repeat(terms, n_steps).astype(str)),
+            "value": values,
         }
     )

@@ -11,9 +11,12 @@ MIN_FRACTION = 0.01
 
 def shares(result: Result, level: str, cases: pd.Categorical, min_fraction: float = MIN_FRACTION) -> pd.DataFrame:
     """Return a row for each case and structure, in that order."""
-    labels, parents = result.labels(level), result.parents(level)
+    labels = result.labels(level)
+    parents = result.parents(level)
     counts = result.count(cases.codes, level)
-    of_parent = pd.DataFrame(counts.T).groupby(parents.to_numpy()).transform("sum").to_numpy().T
+    by_parent = pd.DataFrame(counts.T).groupby(parents.to_numpy())
+    parent_counts = by_parent.transform("sum").to_numpy().T
+    fraction_of_parent = counts / np.where(parent_counts > 0, parent_counts, np.nan)
     fraction = counts / counts.sum(axis=1, keepdims=True)
     case, structure = np.indices(counts.shape).reshape(2, -1)
     return pd.DataFrame(
@@ -23,7 +26,7 @@ def shares(result: Result, level: str, cases: pd.Categorical, min_fraction: floa
             "parent": parents.to_numpy()[structure],
             "n_cells": counts.ravel(),
             "fraction": fraction.ravel(),
-            "fraction_of_parent": (counts / np.where(of_parent, of_parent, np.nan)).ravel(),
+            "fraction_of_parent": fraction_of_parent.ravel(),
             "present": ((fraction >= min_fraction) & (counts > 0)).ravel(),
         }
     )
@@ -31,5 +34,7 @@ def shares(result: Result, level: str, cases: pd.Categorical, min_fraction: floa
 
 def wide(table: pd.DataFrame, value: str) -> pd.DataFrame:
     """Return cases × structures."""
-    cases, structures = table.iloc[:, 0].cat.categories, table["structure"].cat.categories
-    return pd.DataFrame(table[value].to_numpy(float).reshape(len(cases), -1), index=cases, columns=structures)
+    cases = table.iloc[:, 0].cat.categories
+    structures = table["structure"].cat.categories
+    values = table[value].to_numpy(float).reshape(len(cases), -1)
+    return pd.DataFrame(values, index=cases, columns=structures)

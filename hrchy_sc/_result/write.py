@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 def level_keys(levels: Sequence[str], key_added: str) -> dict[str, str]:
     """Map the columns of `obs` to the levels' plain names. Any key but the usual one goes in front."""
     check_key(key_added, "key_added")
-    return {name if key_added == KEY else f"{key_added}_{name}": name for name in levels}
+    prefix = "" if key_added == KEY else f"{key_added}_"
+    return {prefix + name: name for name in levels}
 
 
 def new_record(
@@ -42,7 +43,8 @@ def new_record(
         "tree": tree,
     }
     if fit:
-        record |= {"colors": nested_colors(tree), "model": pack(fit.model)}
+        record["colors"] = nested_colors(tree)
+        record["model"] = pack(fit.model)
         record["fit"] = digest(fit.model.profiles.enrichment, *fit.model.weights.values())
         record["loss"] = loss_table(fit.history, list(tree.columns))
     return record
@@ -61,28 +63,47 @@ def check_room(adata: AnnData, key: str, levels: Sequence[str], inputs: Mapping[
 
 def write_result(adata: AnnData, key: str, record: Mapping[str, Any], labels: Labels, copy: bool) -> AnnData:
     """Write a result in place of any earlier one with its key or its columns. Return the AnnData written to."""
-    earlier = {name: old for name, old in records(adata.uns).items() if name == key or {*old["tree"]} & {*labels}}
-    ours = {level for old in earlier.values() for level in old["tree"]}
-    spared = {}
-    for level in labels:
-        if level in adata.obs and level not in ours and f"{level}_soft" not in adata.obsm:
-            spared[level] = f"{level}_previous"
-            while spared[level] in adata.obs:
-                spared[level] += "_"
-            warn(f"`obs[{level!r}]` did not come from hrchy_sc. It is kept as `obs[{spared[level]!r}]`.")
+    earlier = {}
+    for name, old in records(adata.uns).items():
+        shares_a_level = any(level in labels for level in old["tree"].columns)
+        if name == key or shares_a_level:
+            earlier[name] = old
+    backups = _backup_names(adata, list(labels), earlier)
+    for level, name in backups.items():
+        warn(f"`obs[{level!r}]` did not come from hrchy_sc. It is kept as `obs[{name!r}]`.")
 
     adata = target(adata, copy)
-    for level, name in spared.items():
+    for level, name in backups.items():
         adata.obs[name] = adata.obs[level]
-    for name, old in earlier.items():
-        drop_derived(adata, name)
-        for level in old["tree"]:
-            _drop(adata, [f"obs/{level}", f"obsm/{level}_soft", f"uns/{level}_colors"])
-        _drop(adata, [f"obs/{name}{ORIGIN}"])
-        del adata.uns[name]
+    for name in earlier:
+        _drop_result(adata, name)
     adata.uns[key] = deepcopy({name: value for name, value in record.items() if name != "derived"})
     write_labels(adata, key, labels)
     return adata
+
+
+def _backup_names(adata: AnnData, levels: Sequence[str], earlier: Mapping[str, Any]) -> dict[str, str]:
+    """Return a free name for each column of the user's own that one of these levels would overwrite."""
+    earlier_levels = set()
+    for old in earlier.values():
+        earlier_levels.update(old["tree"].columns)
+    backups = {}
+    for level in levels:
+        is_ours = level in earlier_levels or f"{level}_soft" in adata.obsm
+        if level in adata.obs and not is_ours:
+            name = f"{level}_previous"
+            while name in adata.obs:
+                name += "_"
+            backups[level] = name
+    return backups
+
+
+def _drop_result(adata: AnnData, key: str) -> None:
+    drop_derived(adata, key)
+    for level in adata.uns[key]["tree"].columns:
+        _drop(adata, [f"obs/{level}", f"obsm/{level}_soft", f"uns/{level}_colors"])
+    _drop(adata, [f"obs/{key}{ORIGIN}"])
+    del adata.uns[key]
 
 
 def write_labels(adata: AnnData, key: str, labels: Labels) -> None:
@@ -108,7 +129,9 @@ def write_derived(adata: AnnData, key: str, **slots: Mapping[str, Any]) -> None:
 def check_derived(result: Result, attribute: str, name: str) -> None:
     """Refuse a name for a derived slot that is taken by anything but an earlier derived slot."""
     check_key(name, "key_added")
-    derived = {slot for record in records(result.adata.uns).values() for slot in record.get("derived", [])}
+    derived = set()
+    for record in records(result.adata.uns).values():
+        derived.update(record.get("derived", []))
     if name in getattr(result.adata, attribute) and f"{attribute}/{name}" not in derived:
         raise InputError(f"`{attribute}[{name!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")
 
@@ -121,7 +144,8 @@ def keep_table(result: Result, name: str, value: Any, copy: bool, obs: Mapping[s
     check_derived(result, "uns", name)
     for column in obs or {}:
         check_derived(result, "obs", column)
-    write_derived(target(result.adata, copy=False), result.key, uns={name: deepcopy(value)}, obs=obs or {})
+    table = target(result.adata, copy=False)
+    write_derived(table, result.key, uns={name: deepcopy(value)}, obs=obs or {})
 
 
 def stored_table(adata: AnnData, name: str, tool: str) -> Any:
@@ -134,13 +158,16 @@ def stored_table(adata: AnnData, name: str, tool: str) -> Any:
 def drop_derived(adata: AnnData, key: str, keep: Sequence[str] = ()) -> list[str]:
     """Remove a result's derived slots, but for those to keep. Return the ones removed."""
     slots = list(adata.uns[key].get("derived", []))
-    _drop(adata, dropped := [slot for slot in slots if slot not in keep])
-    adata.uns[key] = {**adata.uns[key], "derived": [slot for slot in slots if slot in keep]}
+    dropped = [slot for slot in slots if slot not in keep]
+    kept = [slot for slot in slots if slot in keep]
+    _drop(adata, dropped)
+    adata.uns[key] = {**adata.uns[key], "derived": kept}
     return dropped
 
 
 def _drop(adata: AnnData, slots: Sequence[str]) -> None:
-    for attribute, name in (slot.split("/", 1) for slot in slots):
+    for slot in slots:
+        attribute, name = slot.split("/", 1)
         if name in getattr(adata, attribute):
             del getattr(adata, attribute)[name]
         if attribute == "obs":
@@ -151,5 +178,8 @@ def check_stability_key(adata: AnnData, name: str, copy: bool) -> None:
     """Refuse to put `select_k`'s table, which comes before any result and outlasts it, in place of something else."""
     check_key(name, "key_added")
     require_writable(adata, copy)
-    if not copy and name in adata.uns and "fmi" not in getattr(adata.uns[name], "columns", ()):
+    if copy or name not in adata.uns:
+        return
+    is_earlier_table = "fmi" in getattr(adata.uns[name], "columns", ())
+    if not is_earlier_table:
         raise InputError(f"`uns[{name!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")

@@ -17,7 +17,7 @@ from hrchy_sc._result.colors import nested_colors
 from hrchy_sc._result.origin import digest, write_origin
 from hrchy_sc._result.per_sample import LOCAL, soft_in_cohort
 from hrchy_sc._result.result import Result
-from hrchy_sc._result.tree import labels_of_units, name_units
+from hrchy_sc._result.tree import labels_of_clusters, name_clusters
 from hrchy_sc._result.write import check_room, level_keys, write_derived, write_result
 from hrchy_sc._stats.enrichment import log_p_values, totals
 from hrchy_sc._stats.ward import ward_groups
@@ -77,8 +77,10 @@ def align(
             "These labels are shared by all samples already. `align` follows a fit with `per_sample=True`."
         )
     names = list(result.param("levels"))
-    asked = check_levels(n_cn, n_tc, levels) if levels or n_cn is not None or n_tc is not None else {}
-    if unknown := asked.keys() - names:
+    numbers_given = levels or n_cn is not None or n_tc is not None
+    asked = check_levels(n_cn, n_tc, levels) if numbers_given else {}
+    unknown = asked.keys() - names
+    if unknown:
         raise InputError(f"The result has the levels {listing(names)}, not {listing(unknown)}. Pass `levels=`.")
     key_added = key_added or result.key
     keys = level_keys(names, key_added)
@@ -86,27 +88,54 @@ def align(
 
     suffix = LOCAL if result.param("aligned") else ""
     local = [complete_labels(result.adata, level + suffix, "level") for level in result.levels]
-    local_soft, samples = result.soft(result.levels[0] + suffix), result.samples()
-    unified = np.zeros(result.adata.n_obs, int)
-    columns: list[np.ndarray] = []
-    for name, labels in zip(reversed(names), reversed(local), strict=True):
-        first = np.unique(labels.codes, return_index=True)[1]
-        count = asked.get(name) or int(np.bincount(samples.codes[first]).max())
-        unified = ward_groups(_profiles(result, labels, profile), count, within=unified[first])[labels.codes]
-        columns.insert(0, unified)
+    local_soft = result.soft(result.levels[0] + suffix)
+    unified = _unify(result, local, [asked.get(name) for name in names], profile)
 
-    first = np.unique(unified, return_index=True)[1]
-    tree = name_units(np.column_stack(columns)[first], np.bincount(unified), keys)
-    soft = soft_in_cohort(local_soft, local[0], unified[np.unique(local[0].codes, return_index=True)[1]])
-    params = {**result.record["params"], "aligned": True, "profile": profile}
-    record = {**result.record, "params": params, "tree": tree, "colors": nested_colors(tree), "fit": digest(unified)}
-    record["loss"] = record["loss"].assign(level=record["loss"]["level"].cat.rename_categories(list(keys)))
+    cluster = unified[0]
+    groups_of_clusters = np.column_stack(unified)[_first_cells(cluster)]
+    tree = name_clusters(groups_of_clusters, np.bincount(cluster), keys)
+    cluster_of_local = cluster[_first_cells(local[0].codes)]
+    soft = soft_in_cohort(local_soft, local[0], cluster_of_local)
+    labels = labels_of_clusters(cluster, soft, tree)
+
+    loss = result.record["loss"]
+    record = {
+        **result.record,
+        "params": {**result.record["params"], "aligned": True, "profile": profile},
+        "tree": tree,
+        "colors": nested_colors(tree),
+        "fit": digest(cluster),
+        "loss": loss.assign(level=loss["level"].cat.rename_categories(list(keys))),
+    }
     xy = result.layout().xy
-    table = write_result(result.adata, key_added, record, labels_of_units(unified, soft, tree), copy)
+    table = write_result(result.adata, key_added, record, labels, copy)
     write_origin(table, key_added, xy, None)
-    obs = {level + LOCAL: labels for level, labels in zip(keys, local, strict=True)}
-    write_derived(table, key_added, obs=obs, obsm={f"{next(iter(obs))}_soft": pd.DataFrame(local_soft)})
+    local_keys = [level + LOCAL for level in keys]
+    obs = dict(zip(local_keys, local, strict=True))
+    write_derived(table, key_added, obs=obs, obsm={f"{local_keys[0]}_soft": pd.DataFrame(local_soft)})
     return table if copy else None
+
+
+def _unify(result: Result, local: list[pd.Categorical], counts: list[int | None], profile: str) -> list[np.ndarray]:
+    """Cluster the samples' own structures from the top down. Return each cell's group at each level, finest first."""
+    samples = result.samples()
+    parent = np.zeros(result.adata.n_obs, int)
+    top_down = []
+    for labels, count in zip(reversed(local), reversed(counts), strict=True):
+        first_cells = _first_cells(labels.codes)
+        most_in_a_sample = int(np.bincount(samples.codes[first_cells]).max())
+        profiles = _profiles(result, labels, profile)
+        group_of_structure = ward_groups(profiles, count or most_in_a_sample, within=parent[first_cells])
+        group = group_of_structure[labels.codes]
+        top_down.append(group)
+        parent = group
+    return top_down[::-1]
+
+
+def _first_cells(codes: np.ndarray) -> np.ndarray:
+    """Return the first row that has each code."""
+    _, rows = np.unique(codes, return_index=True)
+    return rows
 
 
 def _profiles(result: Result, labels: pd.Categorical, profile: str) -> np.ndarray:
@@ -115,8 +144,12 @@ def _profiles(result: Result, labels: pd.Categorical, profile: str) -> np.ndarra
     if profile == "composition":
         counts = totals(types.matrix, labels.codes)
         return np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12))
-    scores, (typed,) = np.zeros((len(labels.categories), len(types.names))), np.nonzero(types.known)
-    for rows in filter(len, (typed[part] for part in rows_by_group(result.samples().codes[typed]))):
+    scores = np.zeros((len(labels.categories), len(types.names)))
+    typed = np.flatnonzero(types.known)
+    for of_sample in rows_by_group(result.samples().codes[typed]):
+        if not len(of_sample):
+            continue
+        rows = typed[of_sample]
         present, structure = np.unique(labels.codes[rows], return_inverse=True)
         scores[present] = -log_p_values(types.matrix[rows], structure, types.fractions) / np.log(10)
     return scores

@@ -43,8 +43,10 @@ def collect(result: Result, wanted: Wanted, cohort: Cohort, level: str | None) -
     wanted = key_list(wanted)
     names = [name for name in wanted if name not in KINDS]
     kinds = available_kinds(result) if names else list(dict.fromkeys(wanted))
-    features = _of_kinds(result, kinds, cohort, [level] if level else result.levels[::-1])
-    if unknown := set(names) - {feature.name for feature in features}:
+    levels = [level] if level else result.levels[::-1]
+    features = _of_kinds(result, kinds, cohort, levels)
+    unknown = set(names) - {feature.name for feature in features}
+    if unknown:
         raise InputError(
             f"{listing(unknown)} is neither a kind of feature ({listing(KINDS)}) nor a column of `hs.get.features`."
         )
@@ -77,9 +79,18 @@ def _of_kinds(result: Result, kinds: list[str], cohort: Cohort, levels: list[str
                 features += share_features(result, level, cohort.of_cells())
             else:
                 features += _FROM_GEOMETRY[kind](result, level, geometry)
-    # Structures of different levels may have been given the same name.
+    return _with_unique_names(features)
+
+
+def _with_unique_names(features: list[Feature]) -> list[Feature]:
+    """Add the level to names that repeat, as they do where structures of different levels have the same name."""
     uses = Counter(feature.name for feature in features)
-    return [replace(f, name=f"{f.name} ({f.level})") if uses[f.name] > 1 else f for f in features]
+    renamed = []
+    for feature in features:
+        if uses[feature.name] > 1:
+            feature = replace(feature, name=f"{feature.name} ({feature.level})")
+        renamed.append(feature)
+    return renamed
 
 
 def _from_table(table: pd.DataFrame, cohort: Cohort) -> list[Feature]:

@@ -32,4 +32,6 @@ class Feature:
             return np.arcsin(np.sqrt(self.values.clip(0, 1)))
         if self.scale == "amount":
             return np.sqrt(self.values)
-        return np.log(self.values) if self.scale == "size" else self.values
+        if self.scale == "size":
+            return np.log(self.values)
+        return self.values

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,14 @@ from ..result import Result
 _LEAST_CELLS = 10
 
 
+class _Instance(NamedTuple):
+    case: int
+    level: str
+    structure: int
+    area: float
+    circularity: float
+
+
 @dataclass
 class _Image:
     """What is measured on one sample of one case."""
@@ -25,7 +33,7 @@ class _Image:
     case: int
     border_lengths: np.ndarray
     cell_width: float = np.nan
-    instances: list[tuple[int, str, int, float, float]] = field(default_factory=list)
+    instances: list[_Instance] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -53,39 +61,57 @@ class Geometry:
         """Measure what these kinds of features need."""
         layout = result.layout()
         codes = {level: result.labels(level).codes for level in result.levels}
-        finest, top = codes[result.levels[0]], codes[result.levels[-1]]
-        count = int(finest.max()) + 1 if "contacts" in kinds else 0
-        smallest = smallest_instance(result)
-        min_cells = min(smallest, _LEAST_CELLS)
+        finest = codes[result.levels[0]]
+        top = codes[result.levels[-1]]
+        needs_borders = "contacts" in kinds
+        needs_depths = "shapes" in kinds and result.levels[-1] in levels
+        instance_levels = levels if "shapes" in kinds else []
+        n_structures = int(finest.max()) + 1 if needs_borders else 0
+        instance_cells = smallest_instance(result)
+        min_cells = min(instance_cells, _LEAST_CELLS)
+
+        # Each image fills in its own rows.
         area = np.zeros(len(case))
         placed = np.zeros(len(case), bool)
         depth = np.full(len(case), np.nan)
 
         def measure_image(rows: np.ndarray) -> _Image:
-            image = _Image(int(case[rows[0]]), np.zeros((count, count)))
+            image = _Image(int(case[rows[0]]), np.zeros((n_structures, n_structures)))
             rasters = rasters_of(layout.xy[rows], min_cells)
             for raster in rasters:
                 cells = rows[raster.rows]
                 image.cell_width = raster.step
                 area[cells] = raster.areas()
                 placed[cells] = True
-                if "contacts" in kinds:
-                    image.border_lengths += raster.border_lengths(finest[cells], count)
-                if "shapes" in kinds and result.levels[-1] in levels:
+                if needs_borders:
+                    image.border_lengths += raster.border_lengths(finest[cells], n_structures)
+                if needs_depths:
                     depth[cells] = raster.depths(top[cells])
-            for level in levels if "shapes" in kinds else ():
-                for piece in pieces(rasters, codes[level][rows], smallest):
-                    shape = piece.outline.area, float(circularity(piece.outline))
-                    image.instances.append((image.case, level, piece.structure, *shape))
+            for level in instance_levels:
+                for piece in pieces(rasters, codes[level][rows], instance_cells):
+                    roundness = float(circularity(piece.outline))
+                    image.instances.append(_Instance(image.case, level, piece.structure, piece.outline.area, roundness))
             return image
 
-        _, image_of_cell = np.unique(case.astype(np.int64) * len(case) + layout.codes, return_inverse=True)
+        case_and_sample = case.astype(np.int64) * len(case) + layout.codes
+        _, image_of_cell = np.unique(case_and_sample, return_inverse=True)
         images = in_threads(measure_image, rows_by_group(image_of_cell))
 
-        cases = np.array([image.case for image in images])
-        border_lengths = np.zeros((cases.max() + 1, count, count))
-        np.add.at(border_lengths, cases, [image.border_lengths for image in images])
-        cell_width = pd.Series([image.cell_width for image in images]).groupby(cases).mean().to_numpy()
-        rows = [instance for image in images for instance in image.instances]
-        instances = pd.DataFrame(rows, columns=["case", "level", "structure", "area", "circularity"])
-        return cls(case, min_cells, np.bincount(cases), cell_width, border_lengths, area, placed, depth, instances)
+        case_of_image = np.array([image.case for image in images])
+        border_lengths = np.zeros((case_of_image.max() + 1, n_structures, n_structures))
+        instances = []
+        for image in images:
+            border_lengths[image.case] += image.border_lengths
+            instances += image.instances
+        cell_widths = pd.Series([image.cell_width for image in images])
+        return cls(
+            case=case,
+            min_cells=min_cells,
+            n_images=np.bincount(case_of_image),
+            cell_width=cell_widths.groupby(case_of_image).mean().to_numpy(),
+            border_lengths=border_lengths,
+            area=area,
+            placed=placed,
+            depth=depth,
+            instances=pd.DataFrame(instances, columns=list(_Instance._fields)),
+        )

@@ -20,7 +20,8 @@ _LEAST_FOR_DEPTH = 3
 
 def share_features(result: Result, level: str, cases: pd.Categorical) -> Iterator[Feature]:
     """Yield each structure's share of the tissue, and then of its parent."""
-    table, parents = shares(result, level, cases), result.parents(level)
+    table = shares(result, level, cases)
+    parents = result.parents(level)
     feature = partial(Feature, kind="shares", scale="share", level=level)
     for name, values in wide(table, "fraction").items():
         yield feature(f"{name} share", values.to_numpy(), structure=name, parent=parents[name], relative_to="tissue")
@@ -33,12 +34,16 @@ def share_features(result: Result, level: str, cases: pd.Categorical) -> Iterato
 def type_features(result: Result, level: str, geometry: Geometry) -> Iterator[Feature]:
     """Yield each cell type's frequency and density within each structure."""
     names, types = _types(result)
-    sums = partial(_sums, geometry.case, result.labels(level))
-    counts = sums(types)
-    typed = counts.sum(axis=2, keepdims=True)
-    frequency = counts / np.where(typed >= geometry.min_cells - 1e-3, typed, np.nan)
-    area = sums(sparse.csr_array(geometry.area[:, None]))
-    density = sums(types * geometry.placed[:, None]) / np.where(area > 0, area, np.nan)
+    labels = result.labels(level)
+    counts = _sums(geometry.case, labels, types)
+    n_typed = counts.sum(axis=2, keepdims=True)
+    # The fractions of spots add up to whole numbers only within rounding error.
+    enough = n_typed >= geometry.min_cells - 1e-3
+    frequency = counts / np.where(enough, n_typed, np.nan)
+
+    area = _sums(geometry.case, labels, sparse.csr_array(geometry.area[:, None]))
+    placed_counts = _sums(geometry.case, labels, types * geometry.placed[:, None])
+    density = placed_counts / np.where(area > 0, area, np.nan)
     density[np.isnan(frequency)] = np.nan
 
     for k, (structure, parent) in enumerate(result.parents(level).items()):
@@ -50,12 +55,17 @@ def type_features(result: Result, level: str, geometry: Geometry) -> Iterator[Fe
 
 def contact_features(result: Result, level: str, geometry: Geometry) -> Iterator[Feature]:
     """Yield the log ratio of each pair's border to the one that their sizes would give."""
-    ratio = Contacts.of(result, level, geometry).log2_ratio
     parents = result.parents(level)
     # Two structures alone have all of the border, whatever their layout.
-    for (i, first), (j, second) in combinations(enumerate(parents.index), 2) if len(parents) > 2 else ():
-        about = {"level": level, "structure": first, "parent": parents[first], "other": second}
-        yield Feature(f"{first} contact with {second}", ratio[:, i, j], "contacts", "plain", **about)
+    if len(parents) <= 2:
+        return
+    ratio = Contacts.of(result, level, geometry).log2_ratio
+    feature = partial(Feature, kind="contacts", scale="plain", level=level)
+    for i, j in combinations(range(len(parents)), 2):
+        first = parents.index[i]
+        second = parents.index[j]
+        name = f"{first} contact with {second}"
+        yield feature(name, ratio[:, i, j], structure=first, parent=parents[first], other=second)
 
 
 def shape_features(result: Result, level: str, geometry: Geometry) -> Iterator[Feature]:
@@ -80,10 +90,10 @@ def _depth_features(result: Result, level: str, geometry: Geometry) -> Iterator[
     counts = _sums(geometry.case, labels, types * np.isfinite(geometry.depth)[:, None])
     total = _sums(geometry.case, labels, types * np.nan_to_num(geometry.depth)[:, None])
     depth = total / np.where(counts >= _LEAST_FOR_DEPTH, counts, np.nan)
+    feature = partial(Feature, kind="shapes", scale="size", level=level)
     for k, structure in enumerate(labels.categories):
         for t, name in enumerate(names):
-            about = {"level": level, "structure": structure, "cell_type": name}
-            yield Feature(f"{name} depth in {structure}", depth[:, k, t], "shapes", "size", **about)
+            yield feature(f"{name} depth in {structure}", depth[:, k, t], structure=structure, cell_type=name)
 
 
 def _types(result: Result) -> tuple[list[str], sparse.csr_array]:
@@ -93,7 +103,10 @@ def _types(result: Result) -> tuple[list[str], sparse.csr_array]:
 
 def _sums(case: np.ndarray, labels: pd.Categorical, values: sparse.sparray) -> np.ndarray:
     """Return cases × structures × columns."""
-    shape = int(case.max()) + 1, len(labels.categories)
-    group = case.astype(np.int64) * shape[1] + labels.codes
-    member = sparse.csc_array((np.ones(len(case)), group, np.arange(len(case) + 1)), (shape[0] * shape[1], len(case)))
-    return (member.tocsr() @ values).toarray().reshape(*shape, -1)
+    n_cells = len(case)
+    n_cases = int(case.max()) + 1
+    n_structures = len(labels.categories)
+    group = case.astype(np.int64) * n_structures + labels.codes
+    membership = sparse.csc_array((np.ones(n_cells), group, np.arange(n_cells + 1)), (n_cases * n_structures, n_cells))
+    sums = (membership.tocsr() @ values).toarray()
+    return sums.reshape(n_cases, n_structures, -1)

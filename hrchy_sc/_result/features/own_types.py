@@ -27,24 +27,29 @@ class OwnTypes:
         self._marking = {}
         for level in result.levels:
             labels = result.labels(level)
-            divergence = rel_entr(_frequencies(totals(matrix, labels.codes)), average)
+            in_structures = _frequencies(totals(matrix, labels.codes))
+            divergence = rel_entr(in_structures, average)
             for name, by_type in zip(labels.categories, divergence, strict=True):
-                first = pd.Series(by_type, types.shown).nlargest(_MOST_TYPES)
-                self._marking[level, name] = list(first.index[first >= _MARKS * first.iloc[0]])
+                largest = pd.Series(by_type, types.shown).nlargest(_MOST_TYPES)
+                marks = largest >= _MARKS * largest.iloc[0]
+                self._marking[level, name] = list(largest.index[marks])
 
     def of(self, feature: Feature) -> pd.DataFrame:
         """Return cases × the feature's own types: the one that it is about, or those that mark its structures."""
         if feature.cell_type:
             return self._abundance[[feature.cell_type]]
-        first, second = (self._marking.get((feature.level, name), []) for name in (feature.structure, feature.other))
-        names = first + second
-        return self._abundance[list(dict.fromkeys(names))]
+        of_structure = self._marking.get((feature.level, feature.structure), [])
+        of_other = self._marking.get((feature.level, feature.other), [])
+        names = list(dict.fromkeys(of_structure + of_other))
+        return self._abundance[names]
 
 
 def adjusted_for(variables: pd.DataFrame, abundance: pd.DataFrame) -> pd.DataFrame:
     """Add the types as covariates, under names that no column can have."""
     added = abundance.set_axis(range(1, abundance.shape[1] + 1), axis=1)
-    return pd.concat([variables.reset_index(drop=True), added.reset_index(drop=True)], axis=1).set_axis(variables.index)
+    # By position, because a patient in several conditions repeats in the index.
+    joined = pd.concat([variables.reset_index(drop=True), added.reset_index(drop=True)], axis=1)
+    return joined.set_axis(variables.index)
 
 
 def _frequencies(counts: np.ndarray) -> np.ndarray:
