@@ -73,4 +73,5 @@ def features(
         cohort = Cohort(result.samples().codes, pd.DataFrame(index=[WHOLE]), "patient")
     else:
         cohort = Cohort.read(result, [], clinical, patient_key)
-    return as_table(collect(result, kinds, cohort, level), cohort).rename_axis("patient")
+    measured = collect(result, kinds, cohort, level)
+    return as_table(measured, cohort).rename_axis("patient")

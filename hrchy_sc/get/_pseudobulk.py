@@ -60,8 +60,10 @@ def pseudobulk(
     result.require_shared()
     whole_number(min_cells, "min_cells", least=0)
     expression = expression_of(result, layer)
-    alone = patient_key is None and result.param("library_key") is None
-    patients = result.samples() if alone else patients_in(result, patient_key)[1]
+    if patient_key is None and result.param("library_key") is None:
+        patients = result.samples()
+    else:
+        _, patients = patients_in(result, patient_key)
     cells = pd.DataFrame({"patient": patients, "structure": result.labels(level)})
     if by_cell_type:
         if result.cell_types().fractions:
@@ -70,34 +72,47 @@ def pseudobulk(
 
     groups = cells.groupby(list(cells), observed=True)
     obs = groups.size().rename("n_cells").reset_index()
-    sums = _sums(expression, groups.ngroup().fillna(-1).to_numpy(int), len(obs))
-    obs.insert(2, "parent", pd.Categorical(obs["structure"].astype(object).map(result.parents(level))))
+    group_of_cell = groups.ngroup().fillna(-1).to_numpy(int)
+    sums = _sums(expression, group_of_cell, len(obs))
+
+    parents = obs["structure"].astype(object).map(result.parents(level))
+    obs.insert(2, "parent", pd.Categorical(parents))
+    patient_of_row = obs["patient"].cat.codes.to_numpy()
     for name, values in _of_patients(result, patients).items():
         if name not in obs:
-            obs[name] = values.array.take(obs["patient"].cat.codes.to_numpy())
+            obs[name] = values.array.take(patient_of_row)
+    row_names = obs[list(cells)].astype(str).agg(" | ".join, axis=1)
+    obs.index = pd.Index(row_names, dtype=object)
+
     kept = (obs["n_cells"] >= min_cells).to_numpy()
     if not kept.all():
         logger.info(f"{(~kept).sum():,} of {len(kept):,} sums have fewer than {min_cells} cells and are left out.")
-    obs.index = pd.Index(obs[list(cells)].astype(str).agg(" | ".join, axis=1), dtype=object)
     return AnnData(sums, obs, result.adata.var.copy())[kept].copy()
 
 
-def _sums(expression: Expression, group: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, len(expression.genes)), np.int64)
+def _sums(expression: Expression, group: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return groups × genes of counts. Cells of group -1 are left out."""
+    sums = np.zeros((n_groups, len(expression.genes)), np.int64)
     for rows, chunk in expression.chunks():
-        if expression.log_base or (chunk.data != np.abs(np.rint(chunk.data))).any():
+        are_counts = (chunk.data == np.abs(np.rint(chunk.data))).all()
+        if expression.log_base or not are_counts:
             raise InputError(f"{expression.slot} does not hold raw counts. Pass `layer=` with the layer that does.")
-        (cells,) = np.nonzero(group[rows] >= 0)
+        cells = np.flatnonzero(group[rows] >= 0)
         present, codes = np.unique(group[rows][cells], return_inverse=True)
-        member = sparse.csr_array((np.ones(len(cells), np.int64), (codes, cells)), (len(present), chunk.shape[0]))
-        sums[present] += (member @ chunk.astype(np.int64)).toarray()
+        membership = sparse.csr_array((np.ones(len(cells), np.int64), (codes, cells)), (len(present), chunk.shape[0]))
+        sums[present] += (membership @ chunk.astype(np.int64)).toarray()
     return sums
 
 
 def _of_patients(result: Result, patients: pd.Categorical) -> pd.DataFrame:
     """Return a row for each patient, with the columns of `obs` that are the same for all of a patient's cells."""
-    _, first = np.unique(patients.codes, return_index=True)
+    _, first_cells = np.unique(patients.codes, return_index=True)
     obs = result.adata.obs
-    codes = {name: pd.factorize(values)[0] for name, values in obs.items() if not str(name).startswith(result.key)}
-    same = [name for name, values in codes.items() if (values == values[first][patients.codes]).all()]
-    return obs[same].iloc[first]
+    constant = []
+    for name, values in obs.items():
+        if str(name).startswith(result.key):
+            continue
+        codes, _ = pd.factorize(values)
+        if (codes == codes[first_cells][patients.codes]).all():
+            constant.append(name)
+    return obs[constant].iloc[first_cells]

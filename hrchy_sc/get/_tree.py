@@ -8,7 +8,7 @@ from hrchy_sc._result.patients import patient_codes
 from hrchy_sc._result.result import Result
 from hrchy_sc._result.shares import MIN_FRACTION
 
-# A small structure in a large section is far below the share that counts as present, but it is no few strays.
+# A structure with this many cells is present in a patient, even in a section so large that its share is tiny.
 _MANY_CELLS = 50
 
 
@@ -48,7 +48,8 @@ def tree(
         parents = result.parents(level)
         counts = result.count(patients, level).T
         cells = counts.sum(axis=1)
-        occurs = counts >= np.minimum(_MANY_CELLS, MIN_FRACTION * counts.sum(axis=0))
+        least_cells = np.minimum(_MANY_CELLS, MIN_FRACTION * counts.sum(axis=0))
+        occurs = counts >= least_cells
         columns = {
             "level": level,
             "structure": parents.index,
