@@ -59,14 +59,20 @@ def border_distance(
     names = key_list(structure)
     if not names:
         raise InputError("`structure` needs at least one name.")
-    inside = np.logical_or.reduce([result.labels(result.level_of(name, level)) == name for name in names])
+    inside = np.zeros(result.adata.n_obs, bool)
+    for name in names:
+        labels = result.labels(result.level_of(name, level))
+        inside |= labels == name
     require_writable(result.adata, copy)
     check_derived(result, "obs", key_added)
-    layout, distance = result.layout(), np.empty(len(inside))
+    layout = result.layout()
+    distance = np.empty(len(inside))
     samples = layout.rows()
     for rows in samples.values():
         distance[rows] = signed_distance(layout.xy[rows], inside[rows])
-    if without := [sample for sample, rows in samples.items() if np.isnan(distance[rows[0]])]:
+    without = [sample for sample, rows in samples.items() if np.isnan(distance[rows[0]])]
+    if without:
         logger.info(f"{len(without)} samples have no such border, and their cells get NaN: {listing(without)}.")
-    write_derived(table := target(result.adata, copy), result.key, obs={key_added: distance})
+    table = target(result.adata, copy)
+    write_derived(table, result.key, obs={key_added: distance})
     return table if copy else None

@@ -58,7 +58,8 @@ def contacts(
     result.require_shared()
     cases = result.samples() if patient_key is None else complete_labels(result.adata, patient_key, "patient_key")
     geometry = Geometry.measure(result, cases.codes, ["contacts"], [level])
-    table = Contacts.of(result, level, geometry).table(result.parents(level), cases.categories)
+    measured = Contacts.of(result, level, geometry)
+    table = measured.table(result.parents(level), cases.categories)
     table = table.rename(columns={"case": "sample" if patient_key is None else "patient"})
     keep_table(result, key_added or f"{level}_contacts", table, copy)
     return table

@@ -41,9 +41,9 @@ def differential_abundance(
 ) -> pd.DataFrame:
     """Test whether the share of each structure, or any other feature, differs between conditions.
 
-    The patient is the unit: a patient's images in one condition are pooled. Each feature gets a linear model with a
-    studentised permutation test, which holds for rare structures and unequal groups. Shares and frequencies enter as
-    arcsin √share, densities and numbers as roots, and areas and depths as logarithms.
+    Each patient is one observation: a patient's images in one condition are pooled. Each feature gets a linear model
+    with a studentised permutation test, which holds for rare structures and unequal groups. Shares and frequencies
+    enter as arcsin √share, densities and numbers as roots, and areas and depths as logarithms.
 
     A structure below the top is tested twice, as a share of the tissue and as a share of its parent.
     A TC that grows changes only the first; a changed mix of CNs inside it changes the second.
@@ -86,8 +86,8 @@ def differential_abundance(
     `cell_type`, and for shares `relative_to`: `"tissue"` or `"parent"`), `reference`, `mean_reference`,
     `mean_condition`, `log2_fold_change` of those means, the adjusted `effect` on the model's scale with `ci_low` and
     `ci_high`, `p_value`, `fdr`, `n_reference`, `n_condition` and `n_left_out`. The FDR is over all rows or, for shares
-    alone, within a level and `relative_to`. A trend's effect is for one unit of the number. A test that the data cannot
-    give is NaN. Also sets `uns[key_added]` for the plot.
+    alone, within a level and `relative_to`. A trend's effect is for an increase of the number by 1. A test that the
+    data cannot give is NaN. Also sets `uns[key_added]` for the plot.
 
     Examples
     --------
@@ -118,19 +118,27 @@ def differential_abundance(
             test["p_beyond_types"] = adjusted["p_value"] if abundance.size else np.nan
         tests.append(test)
     table = pd.concat(tests, ignore_index=True)
-    families = table.groupby(["level", "relative_to"] if only_shares(features) else np.zeros(len(table)))
-    table.insert(list(table).index("p_value") + 1, "fdr", families["p_value"].transform(benjamini_hochberg))
-    if own_types:
-        table["fdr_beyond_types"] = families["p_beyond_types"].transform(benjamini_hochberg)
-    keep_table(result, key_added, {"table": table, "patients": _dots(screened, kept, variables[condition_key])}, copy)
+    _add_fdr(table, by_level=only_shares(features))
+    patients = _patient_values(screened, kept, variables[condition_key])
+    keep_table(result, key_added, {"table": table, "patients": patients}, copy)
     return table
+
+
+def _add_fdr(table: pd.DataFrame, by_level: bool) -> None:
+    """Adjust the p-values over all rows, or within each level and `relative_to`."""
+    families = table.groupby(["level", "relative_to"] if by_level else np.zeros(len(table)))
+    fdr = families["p_value"].transform(benjamini_hochberg)
+    table.insert(table.columns.get_loc("p_value") + 1, "fdr", fdr)
+    if "p_beyond_types" in table:
+        table["fdr_beyond_types"] = families["p_beyond_types"].transform(benjamini_hochberg)
 
 
 def _cases_to_compare(values: pd.DataFrame, paired: bool | None) -> tuple[np.ndarray, bool]:
     """Return the mask of the cases that take part, and whether they are compared within patients."""
     kept = complete_rows(values)
     patients = values.index
-    repeated = patients.isin(patients[kept][patients[kept].duplicated()])
+    kept_patients = patients[kept]
+    repeated = patients.isin(kept_patients[kept_patients.duplicated()])
     several = listing(patients[repeated].unique(), 3)
     if paired and not repeated.any():
         raise InputError(
@@ -140,12 +148,15 @@ def _cases_to_compare(values: pd.DataFrame, paired: bool | None) -> tuple[np.nda
         return kept, False
     if paired is False:
         raise InputError(f"{several} occur in several conditions. Keep one condition of each, or pass `paired=True`.")
-    if paired is None and patients[repeated].nunique() < (kept & ~repeated).sum():
+    unpaired = kept & ~repeated
+    if paired is None and patients[repeated].nunique() < unpaired.sum():
         raise InputError(
             f"{several} occur in several conditions, and most patients in one. Keep one condition of each patient, or "
             "pass `paired=True` to compare only those that have several."
         )
-    return kept & complete_rows(pd.DataFrame({"a second condition": np.where(repeated | ~kept, 1, np.nan)})), True
+    # Treated as a missing value, so that `complete_rows` logs who is left out.
+    second_condition = pd.DataFrame({"a second condition": np.where(unpaired, np.nan, 1)})
+    return kept & complete_rows(second_condition), True
 
 
 def _condition(values: pd.Series, reference: str | None, paired: bool) -> pd.Series:
@@ -168,11 +179,14 @@ def _test(feature: Feature, kept: np.ndarray, variables: pd.DataFrame, paired: b
 
     condition = variables.iloc[:, 0]
     if is_continuous(condition):
-        reference, mean, size = "", np.full(2, np.nan), np.array([0, len(condition)])
+        reference = ""
+        mean = np.full(2, np.nan)
+        size = np.array([0, len(condition)])
     else:
         reference = condition.cat.categories[0]
         by_condition = pd.Series(feature.values[kept][measured]).groupby(condition.array, observed=False)
-        mean, size = by_condition.mean().to_numpy(), by_condition.size().to_numpy()
+        mean = by_condition.mean().to_numpy()
+        size = by_condition.size().to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
         change = np.nan if feature.scale == "plain" else np.log2(mean[1:] / mean[0])
     return pd.DataFrame(
@@ -192,7 +206,7 @@ def _test(feature: Feature, kept: np.ndarray, variables: pd.DataFrame, paired: b
     )
 
 
-def _dots(screened: list[Feature], kept: np.ndarray, condition: pd.Series) -> pd.DataFrame:
+def _patient_values(screened: list[Feature], kept: np.ndarray, condition: pd.Series) -> pd.DataFrame:
     """Return each case's value of each feature, for the plot."""
     feature, case = np.indices((len(screened), len(condition))).reshape(2, -1)
     return pd.DataFrame(

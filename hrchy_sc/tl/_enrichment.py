@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from hrchy_sc._geometry.neighbors import rows_by_group
 from hrchy_sc._input.container import Data
@@ -66,41 +67,66 @@ def enrichment(
     one_of(against, ("sample", "parent"), "against")
     if against == "parent" and result.parent_level(level) is None:
         raise InputError(f"{level!r} is the top level, so it has no parent to compare with.")
-    types, labels, parents = result.cell_types(), result.labels(level), result.parents(level)
+    types = result.cell_types()
+    labels = result.labels(level)
+    parents = result.parents(level)
     samples = result.samples() if per_sample else read_samples(result.adata, None)
-    family = pd.factorize(parents)[0] * (against == "parent")
-    (typed,) = np.nonzero(types.known)
-    background = samples.codes[typed].astype(int) * (family.max() + 1) + family[labels.codes[typed]]
+
+    # A structure is compared with the cells of its background: its sample, or its parent in that sample.
+    background = samples.codes.astype(int)
+    if against == "parent":
+        parent_codes, parent_names = pd.factorize(parents)
+        background = background * len(parent_names) + parent_codes[labels.codes]
+    typed = np.flatnonzero(types.known)
     matrix = types.in_order(types.shown)
-
     parts = []
-    for rows in filter(len, (typed[part] for part in rows_by_group(background))):
-        present, structure = np.unique(labels.codes[rows], return_inverse=True)
-        counts = totals(values := matrix[rows], structure)
-        log_p = log_p_values(values, structure, types.fractions)
-        size = np.bincount(structure)[:, None]
-        columns = samples.codes[rows[0]], present[:, None], np.arange(len(types.shown)), size, counts
-        parts.append(np.reshape(np.broadcast_arrays(*columns, counts.sum(axis=0) / len(rows), log_p), (7, -1)))
-    sample, structure, cell_type, size, counts, expected, log_p = np.hstack(parts)
+    for of_background in rows_by_group(background[typed]):
+        if not len(of_background):
+            continue
+        rows = typed[of_background]
+        part = _test_background(matrix[rows], labels.codes[rows], types.fractions)
+        part["sample"] = np.full(len(part["structure"]), samples.codes[rows[0]])
+        parts.append(part)
+    tests = {}
+    for name in parts[0]:
+        tests[name] = np.concatenate([part[name] for part in parts])
 
+    counts = tests["count"]
+    expected_counts = tests["background_fraction"] * tests["size"]
     table = pd.DataFrame(
         {
-            "sample": pd.Categorical.from_codes(sample.astype(int), samples.categories),
-            "structure": pd.Categorical.from_codes(structure.astype(int), labels.categories),
-            "parent": parents.to_numpy()[structure.astype(int)],
-            "cell_type": pd.Categorical.from_codes(cell_type.astype(int), types.shown),
+            "sample": pd.Categorical.from_codes(tests["sample"], samples.categories),
+            "structure": pd.Categorical.from_codes(tests["structure"], labels.categories),
+            "parent": parents.to_numpy()[tests["structure"]],
+            "cell_type": pd.Categorical.from_codes(tests["cell_type"], types.shown),
             "n_cells": counts if types.fractions else counts.astype(int),
-            "fraction": counts / size,
-            "background_fraction": expected,
-            "log2_fold_change": np.log2((counts + 0.5) / (expected * size + 0.5)),
-            "score": np.abs(log_p) / np.log(10),
-            "p_value": np.exp(log_p),
+            "fraction": counts / tests["size"],
+            "background_fraction": tests["background_fraction"],
+            "log2_fold_change": np.log2((counts + 0.5) / (expected_counts + 0.5)),
+            "score": np.abs(tests["log_p"]) / np.log(10),
+            "p_value": np.exp(tests["log_p"]),
         }
-    ).sort_values(["sample", "structure", "cell_type"], ignore_index=True)
+    )
+    table = table.sort_values(["sample", "structure", "cell_type"], ignore_index=True)
     table["fdr"] = table.groupby("sample", observed=True)["p_value"].transform(benjamini_hochberg)
     table["suggested_name"] = _names(table)
     keep_table(result, key_added or f"{level}_enrichment", table, copy)
     return table
+
+
+def _test_background(values: sparse.csr_array, codes: np.ndarray, fractions: bool) -> dict[str, np.ndarray]:
+    """Test the structures among these cells. Return columns with an entry for each structure and type."""
+    present, structure = np.unique(codes, return_inverse=True)
+    counts = totals(values, structure)
+    n_structures, n_types = counts.shape
+    return {
+        "structure": np.repeat(present, n_types),
+        "cell_type": np.tile(np.arange(n_types), n_structures),
+        "size": np.repeat(np.bincount(structure), n_types),
+        "count": counts.ravel(),
+        "background_fraction": np.tile(counts.sum(axis=0) / len(codes), n_structures),
+        "log_p": log_p_values(values, structure, fractions).ravel(),
+    }
 
 
 def _names(table: pd.DataFrame) -> np.ndarray:
@@ -109,19 +135,20 @@ def _names(table: pd.DataFrame) -> np.ndarray:
     n_types = len(types)
     fractions = table["fraction"].to_numpy().reshape(-1, n_types)
     # What each type adds to the structure's divergence from the background.
-    weights = (table["fraction"] * table["log2_fold_change"]).where(table["fdr"] < 0.05, 0).to_numpy()
+    divergence = table["fraction"] * table["log2_fold_change"]
+    weights = divergence.where(table["fdr"] < 0.05, 0).to_numpy().reshape(-1, n_types)
     names = []
-    for fraction, weight in zip(fractions, weights.reshape(-1, n_types), strict=True):
+    for fraction, weight in zip(fractions, weights, strict=True):
         main = int(fraction.argmax())
-        second = int(np.where(np.arange(n_types) == main, -np.inf, weight).argmax())
-        stands_out = second != main and weight[second] > max(0.35 * weight[main], 0.02)
+        weight_of_others = weight.copy()
+        weight_of_others[main] = -np.inf
+        second = int(weight_of_others.argmax())
+        stands_out = weight_of_others[second] > max(0.35 * weight[main], 0.02)
         names.append(f"{types[main]} + {types[second]}" if stands_out else types[main])
-    named = table.iloc[::n_types][["sample", "structure"]].assign(name=names)
+
+    structures = table.iloc[::n_types][["sample", "structure"]].assign(name=names)
     # Equal names would merge structures in `rename`.
-    repeated = named.duplicated(["sample", "name"], keep=False)
-    return (
-        named["name"]
-        .mask(repeated, named["name"] + " (" + named["structure"].astype(str) + ")")
-        .to_numpy()
-        .repeat(n_types)
-    )
+    repeated = structures.duplicated(["sample", "name"], keep=False)
+    with_structure = structures["name"] + " (" + structures["structure"].astype(str) + ")"
+    unique_names = structures["name"].mask(repeated, with_structure)
+    return unique_names.to_numpy().repeat(n_types)

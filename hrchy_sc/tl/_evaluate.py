@@ -59,32 +59,50 @@ def evaluate(
     >>> bool(scores["macro_f1"].min() > 0.8)
     True
     """
-    named = next(iter(truth), None) if isinstance(truth, Mapping) and key is None else None
-    result = Result.find(adata, table_key, key=key, level=named)
-    columns = dict.fromkeys(result.levels, truth) if isinstance(truth, str) else truth or {}
+    named_level = None
+    if key is None and isinstance(truth, Mapping):
+        named_level = next(iter(truth), None)
+    result = Result.find(adata, table_key, key=key, level=named_level)
+    if isinstance(truth, str):
+        truth = dict.fromkeys(result.levels, truth)
+    columns = truth or {}
     for level in columns:
         one_of(level, result.levels, "truth")
     annotations = {level: as_labels(column(result.adata, name, "truth")).codes for level, name in columns.items()}
     graph = result.graph(adata)
     groups = graph.layout.rows() if per_sample else {WHOLE: np.arange(result.adata.n_obs)}
 
+    degree = np.diff(graph.adjacency.indptr)
     scores = []
     for level in result.levels:
-        labels, degree = result.labels(level).codes, np.diff(graph.adjacency.indptr)
+        labels = result.labels(level).codes
         within = edges_within(graph.adjacency, labels)
+        annotation = annotations.get(level, np.full(len(labels), -1, np.int8))
         for sample, rows in groups.items():
-            annotated = rows[annotations[level][rows] >= 0] if level in annotations else rows[:0]
-            pair = (annotations[level][annotated], labels[annotated]) if len(annotated) else None
+            n_edges = degree[rows].sum()
             scores.append(
                 {
                     "sample": sample,
                     "level": level,
                     "n_structures": np.count_nonzero(np.bincount(labels[rows])),
-                    "coherence": within[rows].sum() / edges if (edges := degree[rows].sum()) else np.nan,
-                    "ami": adjusted_mutual_info_score(*pair) if pair else np.nan,
-                    "macro_f1": macro_f1(*pair) if pair else np.nan,
-                    "n_annotated": len(annotated),
+                    "coherence": within[rows].sum() / n_edges if n_edges else np.nan,
+                    **_agreement(annotation[rows], labels[rows]),
                 }
             )
-    keep_table(result, key_added, table := pd.DataFrame(scores), copy)
+    table = pd.DataFrame(scores)
+    keep_table(result, key_added, table, copy)
     return table
+
+
+def _agreement(annotation: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """Score the labels of the cells that have an annotation. The others have the code -1."""
+    annotated = annotation >= 0
+    if not annotated.any():
+        return {"ami": np.nan, "macro_f1": np.nan, "n_annotated": 0}
+    annotation = annotation[annotated]
+    labels = labels[annotated]
+    return {
+        "ami": adjusted_mutual_info_score(annotation, labels),
+        "macro_f1": macro_f1(annotation, labels),
+        "n_annotated": len(labels),
+    }

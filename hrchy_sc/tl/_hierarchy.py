@@ -98,7 +98,7 @@ def hierarchy(
     per_sample
         Fit each sample alone, as the paper does. :func:`~hrchy_sc.tl.align` then unifies the labels.
     rng
-        The seed of the paper preset; the default preset has no chance in it.
+        The seed of the paper preset; the default preset is deterministic.
         On a CPU the same call gives the same labels.
     device
         `"cpu"`, `"cuda"`, or `"auto"` for a GPU if there is one.
@@ -151,18 +151,17 @@ def hierarchy(
     vocabulary = with_lineages(vocabulary, guide)
     options = guided(options, vocabulary, guide)
     params = inputs.params | request.params() | guide_params(guide) | {"per_sample": per_sample}
+    layout = inputs.graph.layout
 
     if per_sample:
-        tree, labels, extra = _fit_each(
-            tissue, inputs.graph.layout, options, columns, device, n_jobs, show_progress_bar
-        )
-        record = new_record(tree, list(request.levels), params, vocabulary, None) | extra
+        tree, labels, entries = _fit_each(tissue, layout, options, columns, device, n_jobs, show_progress_bar)
+        record = new_record(tree, list(request.levels), params, vocabulary, None) | entries
     else:
         fit, tree, labels = _fit(tissue, options, columns, device, vocabulary.regions, show_progress_bar)
         request.report(fit.model, tree.nunique().tolist())
         record = new_record(tree, list(request.levels), params, vocabulary, fit)
     table = write_result(table, key_added, record, labels, copy)
-    write_origin(table, key_added, inputs.graph.layout.xy, None)
+    write_origin(table, key_added, layout.xy, None)
     inputs.graph.write(table)
     return table if copy else None
 
@@ -189,6 +188,7 @@ def _fit_each(
     n_jobs: int | None,
     shown: bool,
 ) -> tuple[pd.DataFrame, Labels, dict[str, Any]]:
+    """Fit each sample alone. Return the joined tree and labels, and the record's entries that one fit would give."""
     if layout.library_key is None:
         raise InputError("`per_sample=True` needs samples. Pass `library_key=`.")
     rows = layout.rows()
@@ -199,15 +199,26 @@ def _fit_each(
             return delayed(_fit)(tissue.take(of_sample), options, keys, device)
 
         done = Parallel(n_jobs=n_jobs)(map(task, rows.values()))
-    fits, trees, labels = (dict(zip(rows, part, strict=True)) for part in zip(*done, strict=True))
-    if plain := [sample for sample, fit in fits.items() if not fit.model.scale.information]:
-        logger.warning(f"{len(plain)} samples show no spatial structure and have one at each level: {listing(plain)}.")
+    fits = {}
+    trees = {}
+    labels = {}
+    for sample, outcome in zip(rows, done, strict=True):
+        fits[sample], trees[sample], labels[sample] = outcome
+
+    unstructured = [sample for sample, fit in fits.items() if not fit.model.scale.information]
+    if unstructured:
+        logger.warning(
+            f"{len(unstructured)} samples show no spatial structure and have one at each level: "
+            f"{listing(unstructured)}."
+        )
     tree, colors, combined = combine(trees, labels, rows)
-    losses = [loss_table(fit.history, list(keys)).assign(sample=name) for name, fit in fits.items()]
-    loss = pd.concat([table for table in losses if len(table)] or losses)
-    loss = loss.astype({"term": "category", "sample": "category"}).reset_index(drop=True)
-    return (
-        tree,
-        combined,
-        {"colors": colors, "loss": loss, "fit": digest(*(hard.codes for hard, _ in combined.values()))},
-    )
+    codes = [hard.codes for hard, _ in combined.values()]
+    entries = {"colors": colors, "loss": _joined_losses(fits, list(keys)), "fit": digest(*codes)}
+    return tree, combined, entries
+
+
+def _joined_losses(fits: Mapping[str, Fit], levels: Sequence[str]) -> pd.DataFrame:
+    tables = [loss_table(fit.history, levels).assign(sample=sample) for sample, fit in fits.items()]
+    filled = [table for table in tables if len(table)]
+    joined = pd.concat(filled or tables, ignore_index=True)
+    return joined.astype({"term": "category", "sample": "category"})

@@ -25,7 +25,7 @@ def markers(
 
     Counts are log-normalised first. With several patients, each gives one difference of means, and those get a paired
     t-test. One patient's cells get Welch's test, which describes that tissue alone. Where the structures were found
-    from the same genes, either test is too hopeful: use it to rank.
+    from the same genes, either test is anticonservative: use it to rank.
 
     Parameters
     ----------

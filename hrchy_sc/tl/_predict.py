@@ -73,7 +73,8 @@ def predict(
     >>> bool(new.obs["CN_novel"].mean() < 0.05)
     True
     """
-    table, device = table_of(query, table_key), check_device(device)
+    table = table_of(query, table_key)
+    device = check_device(device)
     model = Reference.read(reference, key, table_key)
     keys = Keys(
         cell_type_key=cell_type_key,
@@ -87,5 +88,6 @@ def predict(
     )
     inputs = Inputs.like(model.record["params"], query, keys)
     check_room(table, key_added, model.keys(key_added), inputs.params, copy)
-    table = model.write(table, inputs, *model.apply(inputs, device), key_added, copy)
+    soft, novelty = model.apply(inputs, device)
+    table = model.write(table, inputs, soft, novelty, key_added, copy)
     return table if copy else None

@@ -96,36 +96,48 @@ def _searched(result: Result, adata: Data, below: str, level: str, n: int | None
     labels = result.labels(below)
     count = whole_number(n, "n", most=len(labels.categories))
     inputs = inputs_of(result, adata)
-    tissue = inputs.tissue(replace(unpack_vocabulary(result.record), cell_types=inputs.type_names))
-    adapts = result.record.get("model", {}).get("adaptation", "always") == "always"
-    group = regrouped(tissue, labels.codes, count, adapts)
-    rank = np.argsort(np.argsort(-np.bincount(group[labels.codes]), kind="stable"))
+    vocabulary = replace(unpack_vocabulary(result.record), cell_types=inputs.type_names)
+    adaptation = result.record.get("model", {}).get("adaptation", "always")
+    group = regrouped(inputs.tissue(vocabulary), labels.codes, count, adaptation == "always")
+
+    sizes = np.bincount(group[labels.codes])
+    largest_first = np.argsort(-sizes, kind="stable")
+    rank = np.argsort(largest_first)
     stem = result.param("levels")[result.levels.index(level)]
-    return pd.Series(
-        pd.Categorical.from_codes(rank[group], [f"{stem}{i + 1}" for i in range(count)]), labels.categories
-    )
+    names = [f"{stem}{i + 1}" for i in range(count)]
+    return pd.Series(pd.Categorical.from_codes(rank[group], names), labels.categories)
 
 
 def _with_parents(result: Result, below: str, level: str, parent_of: pd.Series) -> pd.DataFrame:
     """Return the new tree, with the categories of each level in the order of their parents."""
     old = result.record["tree"]
     named = old.dropna().astype(object)
-    finest = result.labels(result.levels[0])
-    cells = named.iloc[:, 0].map(pd.Series(finest).value_counts()).fillna(0).astype(float)
-
-    def most_cells(values: pd.Series, within: pd.Series) -> pd.Series:
-        sizes = cells.groupby([within, values]).sum().sort_values(ascending=False, kind="stable")
-        return within.map(sizes.reset_index(level=1).iloc[:, 0].groupby(level=0).first())
+    finest = named.iloc[:, 0]
+    sizes = pd.Series(result.labels(result.levels[0])).value_counts()
+    n_cells = finest.map(sizes).fillna(0).astype(float)
 
     new = named.copy()
     new[level] = named[below].map(parent_of.astype(object))
-    # A structure that has no cells in this subset goes where its former siblings went.
-    new[level] = new[level].fillna(most_cells(new[level], named[level])).fillna(parent_of.iloc[0])
-    above = result.levels[result.levels.index(level) :]
-    for child, parent in pairwise(above):
-        new[parent] = most_cells(named[parent], new[child])
+    # A structure that has no cells in this subset goes where its former siblings went, or else to any parent.
+    parent_of_siblings = _majority(new[level], within=named[level], weights=n_cells)
+    new[level] = new[level].fillna(parent_of_siblings).fillna(parent_of.iloc[0])
+    upward = result.levels[result.levels.index(level) :]
+    for child, parent in pairwise(upward):
+        new[parent] = _majority(named[parent], within=new[child], weights=n_cells)
 
-    order = {name: old[name].cat.categories for name in old} | {level: parent_of.cat.categories}
-    ranks = [order[name].get_indexer(new[name]) for name in new]
+    categories = {name: old[name].cat.categories for name in old}
+    categories[level] = parent_of.cat.categories
+    ranks = [categories[name].get_indexer(new[name]) for name in new]
+    # `lexsort` sorts by its last key first, which is the top level.
     top_down = new.iloc[np.lexsort(ranks)]
-    return new.reindex(old.index).astype({name: pd.CategoricalDtype(top_down[name].unique()) for name in new})
+    dtypes = {name: pd.CategoricalDtype(top_down[name].unique()) for name in new}
+    return new.reindex(old.index).astype(dtypes)
+
+
+def _majority(values: pd.Series, within: pd.Series, weights: pd.Series) -> pd.Series:
+    """Return, for each row, the value with the most weight among the rows of its group in `within`."""
+    rows = pd.DataFrame({"group": within, "value": values, "weight": weights})
+    totals = rows.groupby(["group", "value"], as_index=False)["weight"].sum()
+    heaviest_first = totals.sort_values("weight", ascending=False, kind="stable")
+    value_of_group = heaviest_first.groupby("group")["value"].first()
+    return within.map(value_of_group)

@@ -1,6 +1,7 @@
 """`tl.rename`."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,8 @@ def rename(
     result = Result.find(adata, table_key, key=key, level=level)
     result.require_shared()
     require_writable(result.adata, copy)
-    if bad := [new for new in names.values() if not isinstance(new, str) or not new.strip()]:
+    bad = [new for new in names.values() if not isinstance(new, str) or not new.strip()]
+    if bad:
         raise InputError(f"New names must be text that is not empty, unlike {listing(bad)}.")
     changes: dict[str, dict[str, str]] = {name: {} for name in result.levels}
     for old, new in names.items():
@@ -65,24 +67,39 @@ def rename(
 
     old_tree = result.record["tree"]
     tree = old_tree.apply(lambda column: _renamed(column, changes[str(column.name)]))
-    for fine, coarse in zip(result.levels, result.levels[1:], strict=False):
-        if len(split := tree.groupby(fine, observed=True)[coarse].nunique().loc[lambda count: count > 1]):
-            raise InputError(
-                f"{listing(split.index)} would lie in more than one structure of {coarse!r}. Merge only structures "
-                "with the same parent, or merge their parents in the same call."
-            )
-    colors = result.record["colors"].astype(object)
-    for name in result.levels:
-        # A merged structure takes the colour of its first part.
-        shown = old_tree[name].astype(object).map(result.colors(name)).fillna(colors[name])
-        first = shown[old_tree[name].sort_values().index].groupby(tree[name], observed=True).first()
-        colors[name] = tree[name].astype(object).map(first).fillna("")
-
+    _check_nested(tree)
     merged = bool((tree.nunique() < old_tree.nunique()).any())
-    table = replace_tree(result, tree, colors, only_names=not merged, copy=copy)
+    table = replace_tree(result, tree, _colors(result, tree), only_names=not merged, copy=copy)
     return table if copy else None
 
 
 def _renamed(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
-    codes, categories = pd.factorize(np.array([changes.get(name, name) for name in column.cat.categories], object))
-    return pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[column.cat.codes], categories), index=column.index)
+    """Rename the categories. Those that get the same name become one, in the place of the first."""
+    new_names = np.array([changes.get(name, name) for name in column.cat.categories], object)
+    new_code, categories = pd.factorize(new_names)
+    old_codes = column.cat.codes.to_numpy()
+    codes = np.where(old_codes >= 0, new_code[old_codes], -1)
+    return pd.Series(pd.Categorical.from_codes(codes, categories), index=column.index)
+
+
+def _check_nested(tree: pd.DataFrame) -> None:
+    for fine, coarse in pairwise(tree.columns):
+        n_parents = tree.groupby(fine, observed=True)[coarse].nunique()
+        split = n_parents.index[n_parents > 1]
+        if len(split):
+            raise InputError(
+                f"{listing(split)} would lie in more than one structure of {coarse!r}. Merge only structures "
+                "with the same parent, or merge their parents in the same call."
+            )
+
+
+def _colors(result: Result, tree: pd.DataFrame) -> pd.DataFrame:
+    """Return clusters × levels of colours for the new tree. A merged structure takes that of its first part."""
+    colors = result.record["colors"].astype(object)
+    for level in result.levels:
+        old_names = result.record["tree"][level]
+        shown = old_names.astype(object).map(result.colors(level)).fillna(colors[level])
+        in_old_order = shown[old_names.sort_values().index]
+        of_structures = in_old_order.groupby(tree[level], observed=True).first()
+        colors[level] = tree[level].astype(object).map(of_structures).fillna("")
+    return colors

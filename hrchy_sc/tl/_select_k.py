@@ -95,15 +95,18 @@ def select_k(
     >>> best = hs.tl.select_k(adata, n_cn=[4, 5], n_tc=2, n_runs=2).iloc[0]
     >>> hs.tl.hierarchy(adata, n_cn=best["n_cn"], n_tc=best["n_tc"])
     """
-    table, seed, device = table_of(adata, table_key), seed_of(rng), check_device(device)
+    table = table_of(adata, table_key)
+    seed = seed_of(rng)
+    device = check_device(device)
     one_of(score, ("detail", "ari", "fmi"), "score")
     check_stability_key(table, key_added, copy)
-    grid = [
-        (fine, coarse) for fine, coarse in product(_numbers(n_cn, "n_cn"), _numbers(n_tc, "n_tc")) if fine >= coarse
-    ]
-    if not 0 < len(grid) * whole_number(n_runs, "n_runs", least=2) <= MAX_FITS:
-        raise InputError(f"The grid has {len(grid) * n_runs:,} fits with `n_tc` ≤ `n_cn`. It needs 1 to {MAX_FITS:,}.")
-    request = Request.check(*max(grid), None, preset, settings, smoothing, seed)
+    all_pairs = product(_numbers(n_cn, "n_cn"), _numbers(n_tc, "n_tc"))
+    grid = [(fine, coarse) for fine, coarse in all_pairs if fine >= coarse]
+    n_fits = len(grid) * whole_number(n_runs, "n_runs", least=2)
+    if not 0 < n_fits <= MAX_FITS:
+        raise InputError(f"The grid has {n_fits:,} fits with `n_tc` ≤ `n_cn`. It needs 1 to {MAX_FITS:,}.")
+    most_cn, most_tc = max(grid)
+    request = Request.check(most_cn, most_tc, None, preset, settings, smoothing, seed)
     request.check_room(table.n_obs)
     keys = Keys(
         cell_type_key=cell_type_key,
@@ -122,13 +125,11 @@ def select_k(
     rows = []
     with Parallel(n_jobs=n_jobs) as parallel, progress_bar(len(grid), "Trying numbers", show_progress_bar) as bar:
         for counts in grid:
-            runs = parallel(
-                delayed(one_run)(tissue, replace(options, counts=counts, seed=seed + run), device)
-                for run in range(n_runs)
-            )
-            labels, losses = zip(*runs, strict=True)
-            rows.append({"n_cn": counts[0], "n_tc": counts[1]} | _scores(labels, counts, samples))
-            rows[-1]["rng"] = seed + int(np.argmin(losses))
+            run_options = [replace(options, counts=counts, seed=seed + run) for run in range(n_runs)]
+            runs = parallel(delayed(one_run)(tissue, each, device) for each in run_options)
+            scores = _scores([labels for labels, _ in runs], counts, samples)
+            best_run = int(np.argmin([loss for _, loss in runs]))
+            rows.append({"n_cn": counts[0], "n_tc": counts[1], **scores, "rng": seed + best_run})
             bar.update()
     ranked = pd.DataFrame(rows).sort_values(["complete", score], ascending=False, kind="stable", ignore_index=True)
     ranked.insert(2, "rank", np.arange(len(ranked)) + 1)
@@ -144,12 +145,32 @@ def _numbers(numbers: int | Iterable[int], option: str) -> list[int]:
     return sorted({whole_number(number, option, most=MAX_STRUCTURES) for number in each})
 
 
-def _scores(runs: tuple[np.ndarray, ...], counts: tuple[int, int], samples: list[np.ndarray]) -> dict[str, Any]:
-    by_level = {}
-    for i, level in enumerate(("CN", "TC")):
-        pairs = [[pair_agreement(a[rows, i], b[rows, i]) for a, b in combinations(runs, 2)] for rows in samples]
-        by_level[f"fmi_{level}"], by_level[f"ari_{level}"] = np.median(pairs, axis=1).mean(axis=0)
-    means = {index: (by_level[f"{index}_CN"] + by_level[f"{index}_TC"]) / 2 for index in ("ari", "fmi")}
-    found = [[np.count_nonzero(np.bincount(level)) for level in labels.T] == list(counts) for labels in runs]
-    detail = {"detail": means["ari"] + 0.1 * np.log(counts[0])}
-    return detail | means | dict(sorted(by_level.items())) | {"complete": bool(np.mean(found) > 0.5)}
+def _scores(runs: list[np.ndarray], counts: tuple[int, int], samples: list[np.ndarray]) -> dict[str, Any]:
+    """Score the runs of one pair of numbers. Each run is cells × levels."""
+    fmi_cn, ari_cn = _agreement([labels[:, 0] for labels in runs], samples)
+    fmi_tc, ari_tc = _agreement([labels[:, 1] for labels in runs], samples)
+    ari = (ari_cn + ari_tc) / 2
+    found_all = [_structures_found(labels) == counts for labels in runs]
+    return {
+        "detail": ari + 0.1 * np.log(counts[0]),
+        "ari": ari,
+        "fmi": (fmi_cn + fmi_tc) / 2,
+        "ari_CN": ari_cn,
+        "ari_TC": ari_tc,
+        "fmi_CN": fmi_cn,
+        "fmi_TC": fmi_tc,
+        "complete": bool(np.mean(found_all) > 0.5),
+    }
+
+
+def _agreement(runs: list[np.ndarray], samples: list[np.ndarray]) -> np.ndarray:
+    """Return the FMI and the ARI at one level: the median over pairs of runs, then the mean over the samples."""
+    medians = []
+    for rows in samples:
+        indices = [pair_agreement(first[rows], second[rows]) for first, second in combinations(runs, 2)]
+        medians.append(np.median(indices, axis=0))
+    return np.mean(medians, axis=0)
+
+
+def _structures_found(labels: np.ndarray) -> tuple[int, ...]:
+    return tuple(int(np.count_nonzero(np.bincount(of_level))) for of_level in labels.T)

@@ -86,26 +86,47 @@ def stratify(
     if only_shares(features):
         values = as_table(structure_shares(result, level, cohort, by, min_fraction), cohort)
     else:
-        named = not isinstance(features, pd.DataFrame) and not set(key_list(features)) <= set(KINDS)
-        values = _standardised(collect(result, features, cohort, None if named else level))
-    found = ward_groups(values.to_numpy(), n_groups)
-    rank = np.argsort(np.argsort(-np.bincount(found), kind="stable"))
-    order = [f"group{i + 1}" for i in range(len(rank))]
-    names = np.array(order, object)[rank[found]]
-    for group, structure in (split or {}).items():
-        one_of(group, order, "split")
-        presence = structure_shares(result, result.level_of(structure, None), cohort, "present", min_fraction)
-        present = as_table(presence, cohort)[structure]
-        halves = [f"{group} without {structure}", f"{group} with {structure}"]
-        names = np.where(names == group, np.array(halves, object)[present.astype(int)], names)
-        order[order.index(group) : order.index(group) + 1] = halves
+        # Features that are asked for by name may be of any level.
+        by_name = not isinstance(features, pd.DataFrame) and any(name not in KINDS for name in key_list(features))
+        values = _standardised(collect(result, features, cohort, None if by_name else level))
 
-    groups = pd.Categorical(names, order).remove_unused_categories()
+    groups = _named_by_size(ward_groups(values.to_numpy(), n_groups))
+    for group, structure in (split or {}).items():
+        one_of(group, list(groups.categories), "split")
+        presence = structure_shares(result, result.level_of(structure, None), cohort, "present", min_fraction)
+        present = as_table(presence, cohort)[structure].to_numpy(bool)
+        groups = _split(groups, group, structure, present)
+    groups = groups.remove_unused_categories()
+
     table = pd.DataFrame({"patient": cohort.values.index, "group": groups})
-    stored = {"table": table, "values": values.to_numpy(), "structures": values.columns.to_numpy(object)}
-    stored["by"] = by if only_shares(features) else "features"
+    stored = {
+        "table": table,
+        "values": values.to_numpy(),
+        "structures": values.columns.to_numpy(object),
+        "by": by if only_shares(features) else "features",
+    }
     keep_table(result, key_added, stored, copy, obs={key_added: groups[cohort.case]})
     return table
+
+
+def _named_by_size(codes: np.ndarray) -> pd.Categorical:
+    largest_first = np.argsort(-np.bincount(codes), kind="stable")
+    rank = np.argsort(largest_first)
+    return pd.Categorical.from_codes(rank[codes], [f"group{i + 1}" for i in range(len(rank))])
+
+
+def _split(groups: pd.Categorical, group: str, structure: str, present: np.ndarray) -> pd.Categorical:
+    """Replace one group by its patients without the structure and those with it."""
+    absent_name = f"{group} without {structure}"
+    present_name = f"{group} with {structure}"
+    names = np.array(groups, object)
+    in_group = names == group
+    names[in_group & ~present] = absent_name
+    names[in_group & present] = present_name
+    categories = list(groups.categories)
+    position = categories.index(group)
+    categories[position : position + 1] = [absent_name, present_name]
+    return pd.Categorical(names, categories)
 
 
 def _standardised(features: list[Feature]) -> pd.DataFrame:

@@ -78,7 +78,9 @@ def support(
     """
     result = Result.find(adata, table_key, key=key)
     result.require_shared()
-    n_runs, seed, device = whole_number(n_runs, "n_runs", most=MAX_FITS), seed_of(rng), check_device(device)
+    n_runs = whole_number(n_runs, "n_runs", most=MAX_FITS)
+    seed = seed_of(rng)
+    device = check_device(device)
     if not copy:
         require_writable(result.adata, copy)
         check_derived(result, "uns", key_added)

@@ -107,7 +107,9 @@ def survival(
     result = Result.find(adata, table_key, level=level)
     one_of(by, ("fraction", "present"), "by")
     covariates = key_list(covariates)
-    keys = [time_key, event_key, *covariates, *([] if groupby is None else [groupby])]
+    keys = [time_key, event_key, *covariates]
+    if groupby is not None:
+        keys.append(groupby)
     if len(set(keys)) < len(keys):
         raise InputError(f"Each column can have one role in a model, and one of {listing(keys)} has two.")
     if groupby is not None and (beyond_types or not only_shares(features)):
@@ -117,7 +119,8 @@ def survival(
     cohort = Cohort.read(result, keys, clinical, patient_key, numbers=[time_key, event_key])
     complete = complete_rows(cohort.values)
     values = cohort.values[complete]
-    patients = _Patients(*_outcome(values[time_key], values[event_key]), values[covariates])
+    time, event = _outcome(values[time_key], values[event_key])
+    patients = _Patients(time, event, values[covariates])
 
     if groupby is not None:
         models = [_compare_groups(patients, with_reference(values[groupby], reference))]
@@ -129,14 +132,14 @@ def survival(
             screened = collect(result, features, cohort, level)
         models = [_screen(feature, by, patients, complete, own_types, len(screened)) for feature in screened]
 
-    tables, curves = zip(*models, strict=True)
-    table = pd.concat(tables, ignore_index=True)
+    table = pd.concat([terms for terms, _ in models], ignore_index=True)
+    curves = pd.concat([rows for _, rows in models], ignore_index=True)
     table["fdr"] = benjamini_hochberg(table["p_value"].mask(table["covariate"]))
     table["logrank_fdr"] = benjamini_hochberg(table["logrank_p"])
     table["n_left_out"] = len(cohort) - table["n_patients"]
     if beyond_types:
         table["fdr_beyond_types"] = benjamini_hochberg(table["p_beyond_types"])
-    stored = {"table": table, "patients": pd.concat(curves, ignore_index=True), "time_key": time_key}
+    stored = {"table": table, "patients": curves, "time_key": time_key}
     keep_table(result, key_added, stored, copy)
     return table
 
@@ -155,22 +158,29 @@ class _Patients:
     def model(self, name: str, variable: pd.Series, groups: pd.Series, term: str) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return a row for each term of Cox's model, and one for each patient of the curves."""
         # The tested variable is column 0, a name that no covariate can have.
-        table = cox(self.time, self.event, pd.DataFrame({0: variable} | dict(self.covariates.items())))
-        variables, categories = table.pop("variable"), table.pop("category")
-        own = (variables == 0).to_numpy()
-        labels = variables.astype(str).where(categories == "", variables.astype(str) + ": " + categories)
-        heading = {"model": name, "term": labels.mask(own, categories + term), "covariate": ~own}
+        variables = pd.DataFrame({0: variable, **dict(self.covariates.items())})
+        estimates = cox(self.time, self.event, variables)
+        variable_names = estimates.pop("variable")
+        categories = estimates.pop("category")
+        tested = (variable_names == 0).to_numpy()
+
+        terms = variable_names.astype(str)
+        terms = terms.mask(categories != "", terms + ": " + categories)
+        terms = terms.mask(tested, categories + term)
+        heading = pd.DataFrame({"model": name, "term": terms, "covariate": ~tested})
         logrank = log_rank(self.time, self.event, groups.cat.codes.to_numpy())
-        table = pd.concat([pd.DataFrame(heading), table], axis=1).assign(
+        # The FDRs and `n_left_out` only hold their places here: they are filled in once all models are known.
+        table = pd.concat([heading, estimates], axis=1).assign(
             fdr=np.nan,
-            logrank_p=np.where(own, logrank, np.nan),
+            logrank_p=np.where(tested, logrank, np.nan),
             logrank_fdr=np.nan,
             n_patients=len(self.time),
             n_events=int(self.event.sum()),
             n_left_out=0,
         )
         curves = pd.DataFrame({"model": name, "patient": groups.index, "group": groups.astype(str).to_numpy()})
-        return table, curves.assign(time=self.time, event=self.event).iloc[groups.argsort(kind="stable")]
+        curves = curves.assign(time=self.time, event=self.event)
+        return table, curves.iloc[groups.argsort(kind="stable")]
 
 
 def _compare_groups(patients: _Patients, groups: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -183,15 +193,21 @@ def _screen(
     feature: Feature, by: str, patients: _Patients, complete: np.ndarray, own_types: OwnTypes | None, n_tests: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Model one feature, on the patients who have it."""
-    values = (feature.values if feature.scale == "share" else feature.stabilised())[complete]
+    all_values = feature.values if feature.scale == "share" else feature.stabilised()
+    values = all_values[complete]
     measured = ~np.isnan(values)
     patients = patients.take(measured)
     variable = pd.Series(values[measured], patients.covariates.index)
     if by == "present":
-        above, names, term = variable > 0, ["absent", "present"], f"{feature.name} present"
+        above = variable > 0
+        names = ["absent", "present"]
+        term = f"{feature.name} present"
     else:
-        above, names, term = variable > variable.median(), ["low", "high"], f"{feature.name} (per SD)"
-        variable = variable / (variable.std() if variable.nunique() > 1 else 1)
+        above = variable > variable.median()
+        names = ["low", "high"]
+        term = f"{feature.name} (per SD)"
+        if variable.nunique() > 1:
+            variable = variable / variable.std()
     groups = pd.Series(pd.Categorical.from_codes(above.astype(int), names), variable.index)
     table, curves = patients.model(feature.name, variable, groups, term)
 
@@ -203,7 +219,8 @@ def _screen(
     if estimable:
         table.loc[0, "p_value"] = permute(variable, patients.covariates)
     if not np.isnan(table.loc[0, "logrank_p"]):
-        table.loc[0, "logrank_p"] = permute(above, patients.covariates[[]])
+        no_covariates = patients.covariates[[]]
+        table.loc[0, "logrank_p"] = permute(above, no_covariates)
     if own_types:
         abundance = own_types.of(feature)[complete][measured]
         table = table.assign(own_types=", ".join(abundance.columns), p_beyond_types=np.nan)
