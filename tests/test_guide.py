@@ -45,6 +45,15 @@ def test_regroup_by_number_finds_the_planted_tree():
     assert adata.obs["TC"].value_counts(sort=False).is_monotonic_decreasing
 
 
+def test_regroup_counts_the_cells_of_a_merged_cn_once():
+    adata = fit(small(), levels={"CN": 4, "zone": 2, "TC": 2})
+    hs.tl.rename(adata, {"CN3": "merged", "CN4": "merged"})
+    sizes = adata.obs["CN"].value_counts()
+    assert sizes["merged"] < sizes["CN1"] < 2 * sizes["merged"]
+    hs.tl.regroup(adata, {"mixed": ["CN1", "merged"], "rest": ["CN2"]})
+    assert set(adata.obs.loc[adata.obs["zone"] == "mixed", "TC"]) == {"TC1"}
+
+
 def test_regroup_in_a_subset_and_below_a_third_level():
     adata = fit(small(), levels={"CN": 4, "zone": 3, "TC": 2})
     part = adata[adata.obs["CN"] != "CN4"].copy()

@@ -114,7 +114,8 @@ def _with_parents(result: Result, below: str, level: str, parent_of: pd.Series) 
     named = old.dropna().astype(object)
     finest = named.iloc[:, 0]
     sizes = pd.Series(result.labels(result.levels[0])).value_counts()
-    n_cells = finest.map(sizes).fillna(0).astype(float)
+    # A merged structure has a row for each of its clusters, and its cells must count once.
+    n_cells = finest.map(sizes).fillna(0).astype(float).mask(finest.duplicated(), 0)
 
     new = named.copy()
     new[level] = named[below].map(parent_of.astype(object))
