@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from helpers import QUIET, ari, fit, labelled, refused
+from helpers import QUIET, ari, fit, labelled, refused, small
 from matplotlib.colors import to_rgba_array
 from planted import gradient, unrelated_niches
 from scipy import stats
@@ -177,6 +177,14 @@ def test_pseudobulk_sums_counts(cohort):
     cohort.X = cohort.X.log1p()
     with refused(cohort, "raw counts"):
         hs.get.pseudobulk(cohort)
+
+
+def test_pseudobulk_keeps_columns_that_start_like_the_key():
+    adata = fit(small(n_samples=2, n_genes=20), library_key="sample", key_added="tumour")
+    adata.obs["tumour_grade"] = adata.obs["sample"].cat.codes
+    columns = hs.get.pseudobulk(adata, level="tumour_TC").obs.columns
+    assert "tumour_grade" in columns
+    assert "tumour_origin" not in columns
 
 
 def test_groups_are_means_over_patients(cohort):

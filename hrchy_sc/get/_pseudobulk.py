@@ -8,6 +8,7 @@ from scipy import sparse
 from hrchy_sc._input.cell_types import read_labels
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.expression import Expression
+from hrchy_sc._input.layout import ORIGIN
 from hrchy_sc._input.options import whole_number
 from hrchy_sc._messages import InputError, logger
 from hrchy_sc._result.markers import expression_of
@@ -110,7 +111,7 @@ def _of_patients(result: Result, patients: pd.Categorical) -> pd.DataFrame:
     obs = result.adata.obs
     constant = []
     for name, values in obs.items():
-        if str(name).startswith(result.key):
+        if name == result.key + ORIGIN:
             continue
         codes, _ = pd.factorize(values)
         if (codes == codes[first_cells][patients.codes]).all():
