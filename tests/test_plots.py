@@ -124,8 +124,10 @@ def test_dots_are_the_enrichment(cohort):
 
 
 def test_confidence_loss_components_and_heat_map(cohort):
-    cells = hs.pl.confidence(cohort, samples="sample1").axes[0].collections[0]
-    np.testing.assert_allclose(sorted(cells.get_array()), sorted(cohort.obsm["CN_soft"][:600].max(axis=1)))
+    rows, colors = drawn(hs.pl.confidence(cohort, samples="sample1").axes[0], cohort[:600])
+    expected = plt.get_cmap("cividis")(2 * cohort.obsm["CN_soft"].to_numpy()[rows].max(axis=1) - 1)
+    assert sorted(rows) == list(range(600))
+    np.testing.assert_allclose(to_rgba_array(colors), expected, atol=0.05)
     line = hs.pl.loss(cohort).axes[1].lines[0]
     history = cohort.uns["hierarchy"]["loss"]
     np.testing.assert_allclose(
@@ -153,7 +155,7 @@ def test_profile_of_types_and_genes(fitted):
 
 
 def test_panels_of_a_large_cohort_show_each_cell_in_its_place(cohort, monkeypatch):
-    monkeypatch.setattr("hrchy_sc.pl._section._CROWDED", 1)
+    monkeypatch.setattr("hrchy_sc.pl._map.panels._MOST_IN_DOTS", 1)
     image, cells = hs.pl.hierarchy(cohort, color="CN").axes[0].images[0], cohort[cohort.obs["sample"] == "sample1"]
     (left, right, bottom, top), (x, y) = image.get_extent(), cells.obsm["spatial"].T
     pixels = image.get_array()

@@ -42,8 +42,10 @@ class Key:
     @classmethod
     def nested(cls, result: Result, levels: Sequence[str]) -> "Key":
         """List the structures of these levels, and of all above, each under its parent."""
-        shown = result.levels[min(map(result.levels.index, levels)) :][::-1]
-        parents, colors = ([get(level) for level in shown] for get in (result.parents, result.colors))
+        finest = min(result.levels.index(level) for level in levels)
+        shown = result.levels[finest:][::-1]
+        parents = [result.parents(level) for level in shown]
+        colors = [result.colors(level) for level in shown]
 
         def below(depth: int, parent: str) -> Iterable[tuple[str, str, bool]]:
             for name in parents[depth].index[parents[depth] == parent]:
@@ -82,7 +84,8 @@ class Key:
 
 def short(label: object) -> str:
     """Cut a label that would push everything else off the figure."""
-    return text if len(text := str(label)) <= 60 else text[:59] + "…"
+    text = str(label)
+    return text if len(text) <= 60 else text[:59] + "…"
 
 
 def wrapped(label: object, width: int) -> str:
@@ -109,7 +112,7 @@ def panel(ax: Axes | None, width: float, height: float) -> Axes:
 def grid(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     """Return a new figure with this many panels of this size, row by row."""
     columns = min(columns, count)
-    rows = -(-count // columns)
+    rows = int(np.ceil(count / columns))
     figure = plt.figure(figsize=(columns * width, rows * height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
@@ -126,10 +129,15 @@ def add_keys(figure: Figure, keys: Sequence[Key]) -> None:
     legends = [key.draw(figure, height) for key in keys]
     boxes = [legend.get_window_extent() for legend in legends]
     lefts = width + np.cumsum([0, *(box.width / figure.dpi + 0.1 for box in boxes)])
-    figure.set_size_inches(lefts[-1] + 0.05, max([height, *(box.height / figure.dpi + 0.2 for box in boxes)]))
+    legend_heights = [box.height / figure.dpi + 0.2 for box in boxes]
+    figure.set_size_inches(lefts[-1] + 0.05, max([height, *legend_heights]))
     for legend, left in zip(legends, lefts, strict=False):
         legend.set_bbox_to_anchor((left / lefts[-1], 1))
-    figure.set_layout_engine("constrained", rect=(0, 0, width / lefts[-1], 1))
+    panels_end = width / lefts[-1]
+    if figure.get_constrained_layout():
+        figure.set_layout_engine("constrained", rect=(0, 0, panels_end, 1))
+    else:
+        figure.subplots_adjust(right=panels_end)
 
 
 def add_key(ax: Axes, key: Key, own_figure: bool) -> None:
@@ -179,7 +187,8 @@ def group_colors(names: Iterable[str]) -> dict[str, str]:
 
 def stacked_bars(ax: Axes, shares: np.ndarray, colors: Sequence[str]) -> None:
     """Draw a horizontal bar for each row. One collection for each column is far faster than a patch for each value."""
-    right, y = shares.cumsum(axis=1), np.arange(len(shares))[:, None] + [-0.42, -0.42, 0.42, 0.42]
+    right = shares.cumsum(axis=1)
+    y = np.arange(len(shares))[:, None] + [-0.42, -0.42, 0.42, 0.42]
     for start, end, color in zip((right - shares).T, right.T, colors, strict=True):
         corners = np.stack([np.column_stack([start, end, end, start]), y], axis=2)
         ax.add_collection(PolyCollection(list(corners), facecolors=color, linewidths=0))

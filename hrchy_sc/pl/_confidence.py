@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
@@ -11,7 +13,10 @@ from hrchy_sc._messages import InputError
 from hrchy_sc._result.result import Result
 
 from ._canvas import figure_of, finish
-from ._section import Crop, map_grid, map_title, sections
+from ._map.panels import map_grid, name_panel, views_of
+from ._map.view import Crop
+
+_SHADES = 32
 
 
 def confidence(
@@ -50,13 +55,28 @@ def confidence(
     >>> figure = hs.pl.confidence(adata)
     """
     result = Result.find(adata, table_key, level=level)
-    views = sections(layout := result.layout(), samples, crop, 1.0)
+    layout = result.layout()
+    views = views_of(layout, samples, crop, 1.0)
     if ax and len(views) > 1:
         raise InputError("`ax` holds one panel. Choose one of `samples`.")
-    values, norm = result.confidence(level), Normalize(0.5, 1)
+    values = result.confidence(level)
+    scale = ScalarMappable(Normalize(0.5, 1), colormaps["cividis"].resampled(_SHADES))
     figure, axes = (figure_of(ax), [ax]) if ax else map_grid(views, 1, None)
     for view, panel in zip(views, axes, strict=True):
-        cells = view.draw(panel, invert_y, array=values[view.rows], cmap="cividis", norm=norm)
-        panel.set_title(map_title(layout, view, ""))
-    figure.colorbar(cells, ax=axes, label=f"Confidence in the {level}", extend="min", shrink=0.7, aspect=30)
-    return finish(ax) if ax else finish(figure)
+        view.draw(panel, scale.to_rgba(values[view.rows]))
+        view.frame(panel, invert_y)
+        name_panel(panel, layout, view, "")
+    # The bar keeps its size in a figure of any height.
+    shrink = 0.7 * min(6 / figure.get_figheight(), 1)
+    bar = figure.colorbar(
+        scale,
+        ax=axes,
+        label=f"Confidence in the {level}",
+        extend="min",
+        shrink=shrink,
+        aspect=30,
+        fraction=0.05,
+        pad=0.02,
+    )
+    finish(bar.ax)
+    return ax or figure

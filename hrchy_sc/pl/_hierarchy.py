@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from hrchy_sc._geometry.threads import in_threads
 from hrchy_sc._input.build import UNIT
 from hrchy_sc._input.container import Data
 from hrchy_sc._input.names import as_labels, column
@@ -20,8 +22,9 @@ from hrchy_sc._result.instances import smallest_instance
 from hrchy_sc._result.patients import key_list
 from hrchy_sc._result.result import Result, slot_colors
 
-from ._canvas import Key, add_keys, figure_of, finish
-from ._section import Crop, map_grid, map_title, sections
+from ._canvas import Key, add_key, add_keys, figure_of
+from ._map.panels import map_grid, name_panel, views_of
+from ._map.view import Crop
 from ._types import GREY, main_type, type_colors
 
 _MOST_ROWS = 6
@@ -32,6 +35,11 @@ class _Layer:
     title: str
     labels: pd.Categorical
     colors: pd.Series
+
+    @cached_property
+    def palette(self) -> np.ndarray:
+        """Return a row of RGBA for each label, and grey for the code -1."""
+        return to_rgba_array([*self.colors, GREY])
 
 
 def hierarchy(
@@ -56,7 +64,7 @@ def hierarchy(
     """Map cell types, TCs and CNs side by side, with a row for each sample and the TCs outlined.
 
     Cells are rasterised and text stays text, so save with `dpi=300` or more. A panel with more than 160,000 cells
-    shows one for each small square.
+    shows one for each small square. Past 40 samples, each panel is a small image with the borders between TCs in black.
 
     Parameters
     ----------
@@ -104,55 +112,62 @@ def hierarchy(
     """
     result = Result.find(adata, table_key, key=key)
     layout = result.layout()
-    views = sections(layout, samples, crop, positive(size, "size"))
-    types_key = result.types_key
-    if color is None:
-        everything = [*filter(None, [types_key]), *reversed(result.levels)]
-        color = result.levels[0] if ax or len(views) > _MOST_ROWS else everything
-    layers = {name: _layer(result, name, types_key) for name in key_list(color)}
-    outlined = result.level_of(highlight, None) if highlight else result.levels[-1]
-    regions = result.labels(outlined)
-    only = regions.categories.get_loc(highlight) if highlight else None
+    views = views_of(layout, samples, crop, positive(size, "size"))
+    if color is None and (ax or len(views) > _MOST_ROWS):
+        color = result.levels[0]
+    elif color is None:
+        color = [*filter(None, [result.types_key]), *reversed(result.levels)]
+    layers = {name: _layer(result, name) for name in key_list(color)}
     if ax and len(views) * len(layers) != 1:
         raise InputError("`ax` holds one panel. Choose one of `samples` and one `color`.")
-    columns = whole_number(ncols, "ncols") if ncols is not None else len(layers) if len(layers) > 1 else None
-    figure, axes = (figure_of(ax), [ax]) if ax else map_grid(views, len(layers), columns)
+    if ncols is not None:
+        ncols = whole_number(ncols, "ncols")
+    elif len(layers) > 1:
+        ncols = len(layers)
 
+    regions = result.labels(result.level_of(highlight, None) if highlight else result.levels[-1])
+    only = regions.categories.get_loc(highlight) if highlight else None
+    in_color = regions.codes == only if highlight else np.ones(len(regions), bool)
+    if outline:
+        min_cells = smallest_instance(result)
+        in_threads(lambda view: view.outline(regions.codes, min_cells, only), views)
+
+    figure, axes = (figure_of(ax), [ax]) if ax else map_grid(views, len(layers), ncols)
+    first_layer = next(iter(layers.values()))
+    names_subject = len(layers) > 1 or len(views) == 1
     for (view, layer), panel in zip(product(views, layers.values()), axes, strict=True):
-        colors = to_rgba_array([*layer.colors, GREY])[layer.labels.codes[view.rows]]
-        if highlight:
-            colors[regions.codes[view.rows] != only] = to_rgba_array(GREY)
-        if image and view.image(panel, result.adata, alone=len(layout.samples.categories) == 1):
+        codes = np.where(in_color[view.rows], layer.labels.codes[view.rows], -1)
+        colors = layer.palette[codes]
+        if image and view.tissue_image(panel, result.adata, alone=len(layout.samples.categories) == 1):
             colors[:, 3] = 0.6
-        view.draw(panel, invert_y, facecolors=colors)
-        if outline:
-            view.outline(panel, regions.codes, smallest_instance(result), only)
-        if scale_bar and layer is next(iter(layers.values())):
+        view.draw(panel, colors)
+        view.frame(panel, invert_y)
+        if scale_bar and layer is first_layer:
             view.scale_bar(panel, unit or result.adata.uns.get(UNIT, "units"))
-        panel.set_title(map_title(layout, view, layer.title if len(layers) > 1 or len(views) == 1 else ""))
+        name_panel(panel, layout, view, layer.title if names_subject else "")
 
     if legend:
         drawn = np.concatenate([view.rows for view in views])
-        keys = _keys(result, layers, drawn[regions.codes[drawn] == only] if highlight else drawn)
+        keys = _keys(result, layers, drawn[in_color[drawn]])
         if ax:
             for legend_key in keys:
-                legend_key.draw(ax, ax.get_window_extent().height / figure.dpi + 0.5)
+                add_key(ax, legend_key, own_figure=False)
         else:
             add_keys(figure, keys)
-    return finish(ax) if ax else finish(figure)
+    return ax or figure
 
 
-def _layer(result: Result, name: str, types_key: str | None) -> _Layer:
+def _layer(result: Result, name: str) -> _Layer:
     if name in result.levels:
         return _Layer(name, result.labels(name), result.colors(name))
-    if name == types_key:
+    if name == result.types_key:
         types = result.cell_types()
-        return _Layer(
-            "Main cell type" if types.fractions else "Cell type", main_type(types), type_colors(result, types)
-        )
-    labels = as_labels(values := column(result.adata, name, "color"))
+        title = "Main cell type" if types.fractions else "Cell type"
+        return _Layer(title, main_type(types), type_colors(result, types))
+    values = column(result.adata, name, "color")
     if pd.api.types.is_float_dtype(values) and (values.dropna() % 1).any():
         raise InputError(f"`obs[{name!r}]` is continuous, and this map shows categories. Use `sq.pl.spatial_scatter`.")
+    labels = as_labels(values)
     colors = slot_colors(result.adata, name)
     if colors is None:
         colors = pd.Series(distinct_colors(len(labels.categories)), index=labels.categories)
@@ -165,9 +180,13 @@ def _keys(result: Result, layers: dict[str, _Layer], rows: np.ndarray) -> list[K
     for name, layer in layers.items():
         if name not in result.levels:
             codes = np.unique(layer.labels.codes[rows])
-            entries = [*layer.colors.iloc[codes[codes >= 0]].items(), *[("missing", GREY)] * int((codes < 0).any())]
+            entries = list(layer.colors.iloc[codes[codes >= 0]].items())
+            if (codes < 0).any():
+                entries.append(("missing", GREY))
             keys.append(Key.of(layer.title, entries))
-    if len(rows) and (levels := [name for name in layers if name in result.levels]):
-        one_of_each = rows[np.unique(result.labels(result.levels[0]).codes[rows], return_index=True)[1]]
-        keys.append(Key.nested(next(result.split([one_of_each])), levels))
+    levels = [name for name in layers if name in result.levels]
+    if levels and len(rows):
+        _, first_of_each = np.unique(result.labels(result.levels[0]).codes[rows], return_index=True)
+        shown = next(result.split([rows[first_of_each]]))
+        keys.append(Key.nested(shown, levels))
     return [key for key in keys if key.entries]
