@@ -1,4 +1,4 @@
-"""How the package speaks to its user: errors, warnings, notes and progress."""
+"""Errors, warnings, log messages and progress bars."""
 
 import logging
 import sys
@@ -35,18 +35,26 @@ logger.addHandler(_UnlessConfigured())
 
 def warn(message: str) -> None:
     """Warn, pointing at the user's line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, HierarchyWarning, stacklevel=level)
+    package = Path(__file__).parent
+    frame = sys._getframe()
+    stacklevel = 1
+    while frame.f_back and Path(frame.f_code.co_filename).is_relative_to(package):
+        frame = frame.f_back
+        stacklevel += 1
+    warnings.warn(message, HierarchyWarning, stacklevel=stacklevel)
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values, for a message."""
-    first = [repr(str(value)) for value in islice(values, most + 1)]
-    return ", ".join(first[:most]) + (", …" if len(first) > most else "") if first else "none"
+    quoted = [repr(str(value)) for value in islice(values, most + 1)]
+    if not quoted:
+        return "none"
+    text = ", ".join(quoted[:most])
+    return f"{text}, …" if len(quoted) > most else text
 
 
 def progress_bar(total: int, description: str, shown: bool) -> tqdm:
     """Start a bar that disappears when it is closed. `TQDM_DISABLE=1` in the environment hides all of them."""
-    return tqdm(total=total, desc=description, leave=False, mininterval=0.25, **{} if shown else {"disable": True})
+    # Passing `disable=False` would override the environment.
+    options = {} if shown else {"disable": True}
+    return tqdm(total=total, desc=description, leave=False, mininterval=0.25, **options)

@@ -39,12 +39,8 @@ class CellTypes:
             types = cls(matrix, names, names, fractions=True)
         else:
             labels = read_labels(adata, cell_type_key)
-            known = labels.codes >= 0
-            columns, first = pd.factorize(labels.codes[known])
-            starts = np.concatenate([[0], np.cumsum(known)]).astype(np.int32)
-            entries = (np.ones(len(columns), np.float32), columns.astype(np.int32), starts)
-            matrix = sparse.csr_array(entries, shape=(len(known), len(first)))
-            types = cls(matrix, list(labels.categories[first]), list(labels.categories), fractions=False)
+            matrix, names = _one_hot(labels)
+            types = cls(matrix, names, list(labels.categories), fractions=False)
         if not matrix.nnz:
             raise InputError(f"Every cell's type is missing in {proportions_key or cell_type_key!r}.")
         check_types(len(types.names))
@@ -57,17 +53,19 @@ class CellTypes:
 
     def note_missing(self) -> None:
         """Log how many cells have no type."""
-        if missing := int((~self.known).sum()):
-            logger.info(f"{missing:,} cells have no type. They are labelled from their neighbours.")
+        n_missing = int((~self.known).sum())
+        if n_missing:
+            logger.info(f"{n_missing:,} cells have no type. They are labelled from their neighbours.")
 
     def in_order(self, names: Sequence[str]) -> sparse.csr_array:
         """Return a column for each of these names. Other types are left out."""
         if list(names) == self.names:
             return self.matrix
-        position = pd.Index(names).get_indexer(self.names)
-        (found,) = np.nonzero(position >= 0)
-        ones = np.ones(len(found), np.float32)
-        return self.matrix @ sparse.csr_array((ones, (found, position[found])), shape=(len(position), len(names)))
+        new_column = pd.Index(names).get_indexer(self.names)
+        kept = np.flatnonzero(new_column >= 0)
+        ones = np.ones(len(kept), np.float32)
+        selection = sparse.csr_array((ones, (kept, new_column[kept])), shape=(len(self.names), len(names)))
+        return self.matrix @ selection
 
 
 def read_labels(adata: AnnData, key: str | None) -> pd.Categorical:
@@ -81,16 +79,29 @@ def read_labels(adata: AnnData, key: str | None) -> pd.Categorical:
             f"`proportions_key=` for spots (in `obsm`: {listing(tables)}), or `use_rep='X'` to fit on expression."
         )
     values = adata.obs[key]
-    distinct = values.nunique()
-    if (pd.api.types.is_float_dtype(values) and (values.dropna() % 1).any()) or distinct > max(adata.n_obs / 2, 50):
+    n_values = values.nunique()
+    is_continuous = pd.api.types.is_float_dtype(values) and (values.dropna() % 1).any()
+    is_id = n_values > max(adata.n_obs / 2, 50)
+    if is_continuous or is_id:
         raise InputError(
-            f"`obs[{key!r}]` has {distinct:,} values for {adata.n_obs:,} cells, so it is continuous or an ID, not cell "
+            f"`obs[{key!r}]` has {n_values:,} values for {adata.n_obs:,} cells, so it is continuous or an ID, not cell "
             f"types (the limit is {MAX_TYPES:,} types). Pass `cell_type_key=` with a column of labels."
         )
     return as_labels(values)
 
 
+def _one_hot(labels: pd.Categorical) -> tuple[sparse.csr_array, list[str]]:
+    """Return cells × types and the types' names, in the order of first appearance. A missing type is an empty row."""
+    known = labels.codes >= 0
+    indices, code_of_column = pd.factorize(labels.codes[known])
+    indptr = np.concatenate([[0], np.cumsum(known)]).astype(np.int32)
+    ones = np.ones(len(indices), np.float32)
+    matrix = sparse.csr_array((ones, indices.astype(np.int32), indptr), shape=(len(labels), len(code_of_column)))
+    return matrix, list(labels.categories[code_of_column])
+
+
 def _fractions(adata: AnnData, key: str) -> tuple[sparse.csr_array, list[str]]:
+    """Return spots × types, with each row divided by its sum, and the types' names."""
     if key not in adata.obsm:
         raise InputError(f"`proportions_key={key!r}` is not in `obsm`, which has {listing(adata.obsm)}.")
     values = adata.obsm[key]
@@ -99,15 +110,17 @@ def _fractions(adata: AnnData, key: str) -> tuple[sparse.csr_array, list[str]]:
     names = [from_column(name) for name in getattr(values, "columns", range(values.shape[1]))]
     if len(set(names)) < len(names):
         raise InputError(f"`obsm[{key!r}]` names a cell type twice. Give each column its own name.")
-    matrix = sparse.csr_array(values if sparse.issparse(values) else as_numbers(values, f"`obsm[{key!r}]`"))
-    matrix = matrix.astype(np.float64, copy=True)
+    if not sparse.issparse(values):
+        values = as_numbers(values, f"`obsm[{key!r}]`")
+    matrix = sparse.csr_array(values).astype(np.float64, copy=True)
     matrix.data[np.isnan(matrix.data)] = 0
     # Solvers such as RCTD's leave weights a little below zero.
     rounding = _ROUNDING * np.max(matrix.data, initial=0, where=np.isfinite(matrix.data))
     matrix.data[(matrix.data < 0) & (matrix.data >= -rounding)] = 0
-    if bad := int(((matrix.data < 0) | np.isinf(matrix.data)).sum()):
+    n_invalid = int(((matrix.data < 0) | np.isinf(matrix.data)).sum())
+    if n_invalid:
         raise InputError(
-            f"`obsm[{key!r}]` has {bad:,} negative or infinite values. It must hold fractions, weights or counts."
+            f"`obsm[{key!r}]` has {n_invalid:,} negative or infinite values. It must hold fractions, weights or counts."
         )
     matrix.eliminate_zeros()
     matrix.data /= np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))

@@ -1,7 +1,7 @@
 """What instruments and their software call the columns of a cell table."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hrchy_sc._messages import InputError, listing
 
@@ -58,7 +58,8 @@ def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None)
     columns = list(columns)
     if given in columns:
         return given
-    for name in usual if given is None else [simplified(given)]:
+    wanted = usual if given is None else [simplified(given)]
+    for name in wanted:
         matches = [column for column in columns if simplified(column) == name]
         if sorted(matches) == ["cell_ID", "cell_id"]:  # CosMx: the first starts again in each field of view
             return "cell_id"
@@ -71,24 +72,47 @@ def find(columns: Iterable[str], usual: Iterable[str], given: str | None = None)
     return None
 
 
+def find_named(columns: Iterable[str], given: str) -> str:
+    """Return the column that was named, in any letter case or spacing. It must be there."""
+    return str(find(columns, (), given))
+
+
 def find_all(columns: Iterable[str], usual: Iterable[str]) -> list[str]:
     """Return the column of each usual name that is there, in the order of the names."""
     columns = list(columns)
-    return [column for name in usual for column in columns if simplified(column) == name]
+    found = []
+    for name in usual:
+        found += [column for column in columns if simplified(column) == name]
+    return found
 
 
 def axes_in(columns: Sequence[str], given: Sequence[str] | None) -> list[list[str]]:
     """Return the columns of each axis: those that were named, or else those with known names."""
-    return [[str(find(columns, (), key))] for key in given] if given else find_axes(columns)
+    if given:
+        return [[find_named(columns, key)] for key in given]
+    return find_axes(columns)
 
 
 def find_axes(columns: Iterable[str]) -> list[list[str]]:
     """Return, for each axis, the columns whose mean is the coordinate. The list is empty if there are none."""
     columns = list(columns)
-    have = {simplified(column) for column in columns}
-    candidates: list[list[tuple[str, ...]]] = [[(pattern.format(axis),) for axis in "xyz"] for pattern in _AXES]
-    candidates += [[(x,), (y,)] for x, y in (*_ROW_AND_COLUMN, _LOCAL)]
-    for axes in [*candidates, _BOX]:
-        if have.issuperset(axes[0] + axes[1]):
-            return [[str(find(columns, [name])) for name in axis] for axis in axes if have.issuperset(axis)]
+    present = {simplified(column) for column in columns}
+    for convention in _axis_conventions():
+        x_names, y_names = convention[:2]
+        if not present.issuperset(x_names + y_names):
+            continue
+        axes = []
+        for names in convention:
+            if present.issuperset(names):  # z is optional
+                axes.append([str(find(columns, [name])) for name in names])
+        return axes
     return []
+
+
+def _axis_conventions() -> Iterator[list[tuple[str, ...]]]:
+    """Yield each known way to name coordinates, the preferred first: the names for x, for y and perhaps for z."""
+    for pattern in _AXES:
+        yield [(pattern.format(axis),) for axis in "xyz"]
+    for x, y in (*_ROW_AND_COLUMN, _LOCAL):
+        yield [(x,), (y,)]
+    yield _BOX

@@ -28,17 +28,25 @@ def _systems(element: Any) -> dict[str, Any]:
 
 def element_centroids(data: Data, adata: AnnData) -> np.ndarray | None:
     """Return each row's centroid in its element's main coordinate system, or None if there are no elements."""
-    if isinstance(data, AnnData) or not (key := region_key(adata)):
+    if isinstance(data, AnnData):
+        return None
+    key = region_key(adata)
+    if not key:
         return None
     from spatialdata import get_centroids
 
-    instances = adata.obs[adata.uns["spatialdata_attrs"]["instance_key"]].to_numpy()
+    instance_key = adata.uns["spatialdata_attrs"]["instance_key"]
+    instances = adata.obs[instance_key].to_numpy()
     centroids = []
     for region, rows in adata.obs.groupby(key, observed=True).indices.items():
         if region not in data:
             return None
-        points = get_centroids(data[region], next(iter(_systems(data[region])))).compute()
-        centroids.append(points[[axis for axis in "xyz" if axis in points]].reindex(instances[rows]).set_axis(rows))
+        element = data[region]
+        main_system = next(iter(_systems(element)))
+        points = get_centroids(element, main_system).compute()
+        axes = [axis for axis in "xyz" if axis in points]
+        points_of_rows = points[axes].reindex(instances[rows])
+        centroids.append(points_of_rows.set_axis(rows))
     return pd.concat(centroids).sort_index().to_numpy(float)
 
 
@@ -54,17 +62,28 @@ def transformations_of(data: Data, adata: AnnData, xy: np.ndarray, rows: np.ndar
     from spatialdata import transformations
 
     rows = rows[np.isfinite(centroids[rows]).all(axis=1)]
-    source, target = np.column_stack([xy[rows, :2], np.ones(len(rows))]), centroids[rows, :2]
-    matrix = np.linalg.lstsq(source, target)[0]
-    if len(rows) < 3 or np.median(np.linalg.norm(source @ matrix - target, axis=1)) > 2 * spacing(target):
+    matrix = _fit_affine(xy[rows, :2], centroids[rows, :2])
+    onto_main = transformations.Affine(matrix, ("x", "y"), ("x", "y"))
+
+    region = adata.obs[region_key(adata)].iloc[rows[0]]
+    systems = _systems(data[region])
+    main_system, *other_systems = systems
+    onto: dict[str, Any] = {main_system: onto_main}
+    for name in other_systems:
+        main_to_element = systems[main_system].inverse()
+        onto[name] = transformations.Sequence([onto_main, main_to_element, deepcopy(systems[name])])
+    return onto
+
+
+def _fit_affine(xy: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    """Return the 3 × 3 affine matrix that maps the coordinates onto the centroids, by least squares."""
+    homogeneous = np.column_stack([xy, np.ones(len(xy))])
+    coefficients = np.linalg.lstsq(homogeneous, centroids)[0]
+    residuals = np.linalg.norm(homogeneous @ coefficients - centroids, axis=1)
+    if len(xy) < 3 or np.median(residuals) > 2 * spacing(centroids):
         raise InputError(
             "No shift, turn or scaling puts the coordinates on the cells of the SpatialData, so they may be local to "
             "each field of view. Fit again with `spatial_key=` for the slide's coordinates, or with a sample for each "
             "field."
         )
-    onto_main = transformations.Affine(np.vstack([matrix.T, [0, 0, 1]]), ("x", "y"), ("x", "y"))
-    (main, into_main), *others = _systems(data[adata.obs[region_key(adata)].iloc[rows[0]]]).items()
-    onto_others = {
-        name: transformations.Sequence([onto_main, into_main.inverse(), deepcopy(into)]) for name, into in others
-    }
-    return {main: onto_main} | onto_others
+    return np.vstack([coefficients.T, [0, 0, 1]])

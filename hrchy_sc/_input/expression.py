@@ -41,21 +41,8 @@ class Expression:
         matrix, genes, slot = _locate(adata, use_rep, layer)
         if use_rep != "X":
             return cls(matrix, genes, slot, "an embedding", None)
-        lowest, highest, whole = 0.0, 0.0, True
-        for _, chunk in _chunks(matrix):
-            if not np.isfinite(chunk.data).all():
-                raise InputError(f"{slot} has missing or infinite values. Drop those cells or genes, or fill them in.")
-            lowest = min(lowest, chunk.data.min(initial=0))
-            highest = max(highest, chunk.data.max(initial=0))
-            whole = whole and bool((chunk.data == np.rint(chunk.data)).all())
-        if lowest < 0:
-            return cls(matrix, genes, slot, "scaled values", None)
-        if whole:
-            return cls(matrix, genes, slot, "counts", None)
-        first_cells = _rows(matrix, 0, 1000)
-        base = _log_base(first_cells) if highest < _LARGEST_LOG else None
-        are_counts = base is not None or _are_scaled_counts(first_cells)
-        return cls(matrix, genes, slot, "counts" if are_counts else "intensities", base)
+        kind, log_base = _infer_kind(matrix, slot)
+        return cls(matrix, genes, slot, kind, log_base)
 
     def note(self) -> None:
         """Say how the values are read."""
@@ -65,7 +52,8 @@ class Expression:
             "scaled values": "scaled values, since some are negative",
             "an embedding": "an embedding. All cells, later ones too, must lie in the same one",
         }
-        logger.info(f"{self.slot} is read as {'log-normalised ' if self.log_base else ''}{how[self.kind]}.")
+        prefix = "log-normalised " if self.log_base else ""
+        logger.info(f"{self.slot} is read as {prefix}{how[self.kind]}.")
 
     def chunks(self) -> Iterator[tuple[slice, sparse.csr_array]]:
         """Yield runs of rows, without any logarithm. A row of an embedding that has a missing value is empty."""
@@ -73,33 +61,42 @@ class Expression:
             if self.log_base:
                 chunk.data = np.expm1(chunk.data * np.float32(np.log(self.log_base)))
             if self.kind == "an embedding" and not np.isfinite(chunk.data).all():
-                chunk.data[np.repeat(~np.isfinite(chunk.sum(axis=1)), np.diff(chunk.indptr))] = 0
+                incomplete_rows = ~np.isfinite(chunk.sum(axis=1))
+                chunk.data[np.repeat(incomplete_rows, np.diff(chunk.indptr))] = 0
                 chunk.eliminate_zeros()
             yield rows, chunk
 
     def excerpt(self, batch: np.ndarray) -> Excerpt:
-        """Take a bounded number of the cells that have values."""
+        """Return a random subsample, of bounded size, of the cells that have values."""
         n_cells = self.matrix.shape[0]
         chosen = np.random.default_rng(0).random(n_cells) < constants.EXCERPT_CELLS / n_cells
         values = sparse.vstack([chunk[chosen[rows]] for rows, chunk in self.chunks()], format="csr")
         known = np.diff(values.indptr) > 0
         if not known.any():
             raise InputError(f"{self.slot} holds only zeros or missing values.")
-        return Excerpt(self.kind, self.genes, values[known], pd.factorize(batch[chosen][known])[0])
+        batch_codes, _ = pd.factorize(batch[chosen][known])
+        return Excerpt(self.kind, self.genes, values[known], batch_codes)
 
     def scores(self, components: Components) -> Scores:
         """Project all cells. Genes are matched by name."""
         columns = self._columns_of(components)
-        if (columns < 0).any():
-            components = components.restricted_to(columns >= 0)
-            columns = columns[columns >= 0]
-        values = np.empty((self.matrix.shape[0], components.axes.shape[1]), np.float32)
-        depth = np.empty(len(values))
+        present = columns >= 0
+        if not present.all():
+            components = components.restricted_to(present)
+            columns = columns[present]
+        in_model_order = np.array_equal(columns, np.arange(len(self.genes)))
+
+        n_cells = self.matrix.shape[0]
+        values = np.empty((n_cells, components.axes.shape[1]), np.float32)
+        depth = np.empty(n_cells)
         for rows, chunk in self.chunks():
-            if not np.array_equal(columns, np.arange(len(self.genes))):
+            if not in_model_order:
                 chunk = chunk[:, columns]
             values[rows] = components.project(chunk)
-            depth[rows] = _counts(chunk) if self.kind == "counts" else np.diff(chunk.indptr) > 0
+            if self.kind == "counts":
+                depth[rows] = _total_counts(chunk)
+            else:  # 1 for a cell that has values, and otherwise 0
+                depth[rows] = np.diff(chunk.indptr) > 0
         if not depth.any():
             raise InputError(f"{self.slot} holds only zeros or missing values.")
         return Scores(values, depth)
@@ -127,21 +124,27 @@ class Expression:
 
 
 def _locate(adata: AnnData, use_rep: str, layer: str | None) -> tuple[Any, pd.Index, str]:
+    """Return the matrix, distinct names for its columns, and its slot as messages write it."""
     if use_rep != "X":
         if layer is not None:
             raise InputError("`layer` goes with `use_rep='X'`. An embedding has no layers.")
         if use_rep not in adata.obsm or np.ndim(adata.obsm[use_rep]) != 2:
             raise InputError(f"`use_rep={use_rep!r}` is neither 'X' nor a table in `obsm` ({listing(adata.obsm)}).")
-        matrix, slot = adata.obsm[use_rep], f"`obsm[{use_rep!r}]`"
+        matrix = adata.obsm[use_rep]
+        slot = f"`obsm[{use_rep!r}]`"
         names = getattr(matrix, "columns", range(matrix.shape[1]))
         if isinstance(matrix, pd.DataFrame):
             matrix = as_numbers(matrix, slot)
     elif layer is not None:
         if layer not in adata.layers:
             raise InputError(f"`layer={layer!r}` is not in `layers`, which has {listing(adata.layers)}.")
-        matrix, names, slot = adata.layers[layer], adata.var_names, f"`layers[{layer!r}]`"
+        matrix = adata.layers[layer]
+        slot = f"`layers[{layer!r}]`"
+        names = adata.var_names
     else:
-        matrix, names, slot = adata.X if adata.n_vars else None, adata.var_names, "`X`"
+        matrix = adata.X if adata.n_vars else None
+        slot = "`X`"
+        names = adata.var_names
     if matrix is None or not matrix.shape[1]:
         raise InputError(
             f"{slot} is empty. Pass `layer=` ({listing(adata.layers)}), or `use_rep=` with an embedding "
@@ -149,7 +152,30 @@ def _locate(adata: AnnData, use_rep: str, layer: str | None) -> tuple[Any, pd.In
         )
     if sparse.issparse(matrix):
         matrix = matrix.tocsr()
-    return matrix, make_index_unique(pd.Index([str(name) for name in names], dtype=object)), slot
+    genes = pd.Index([str(name) for name in names], dtype=object)
+    return matrix, make_index_unique(genes), slot
+
+
+def _infer_kind(matrix: Any, slot: str) -> tuple[Kind, float | None]:
+    """Return what kind of values these are and, for log-normalised counts, the base of the logarithm."""
+    lowest = 0.0
+    highest = 0.0
+    all_integers = True
+    for _, chunk in _chunks(matrix):
+        if not np.isfinite(chunk.data).all():
+            raise InputError(f"{slot} has missing or infinite values. Drop those cells or genes, or fill them in.")
+        lowest = min(lowest, chunk.data.min(initial=0))
+        highest = max(highest, chunk.data.max(initial=0))
+        all_integers = all_integers and bool((chunk.data == np.rint(chunk.data)).all())
+    if lowest < 0:
+        return "scaled values", None
+    if all_integers:
+        return "counts", None
+    first_cells = _rows(matrix, 0, 1000)
+    log_base = _log_base(first_cells) if highest < _LARGEST_LOG else None
+    if log_base is not None or _are_scaled_counts(first_cells):
+        return "counts", log_base
+    return "intensities", None
 
 
 def _chunks(matrix: Any) -> Iterator[tuple[slice, sparse.csr_array]]:
@@ -178,16 +204,18 @@ def _smallest(values: sparse.csr_array) -> np.ndarray:
     return smallest
 
 
-def _counts(values: sparse.csr_array) -> np.ndarray:
-    """Return each cell's counts, also once they are normalised: its smallest value then stands for one count."""
+def _total_counts(values: sparse.csr_array) -> np.ndarray:
+    """Return each cell's total counts, also once they are normalised: its smallest value stands for one count."""
     return values.sum(axis=1) / _smallest(values)
 
 
 def _are_scaled_counts(values: sparse.csr_array) -> bool:
     """Say whether the cells' values are whole multiples of their smallest, or add up to the same total."""
     multiples = values.data / np.repeat(_smallest(values), np.diff(values.indptr))
-    telling = multiples[(multiples > 1.001) & (multiples < 20)]
-    if len(telling) and (np.abs(telling - np.rint(telling)) < 0.02).mean() > 0.6:
+    # The smallest value is a multiple of itself in any data, and rounding errors grow with the multiple.
+    informative = multiples[(multiples > 1.001) & (multiples < 20)]
+    is_integer = np.abs(informative - np.rint(informative)) < 0.02
+    if len(informative) and is_integer.mean() > 0.6:
         return True
     totals = values.sum(axis=1)
     totals = totals[totals > 0]
@@ -196,4 +224,8 @@ def _are_scaled_counts(values: sparse.csr_array) -> bool:
 
 def _log_base(values: sparse.csr_array) -> float | None:
     """Return the base in which the values are log(1 + normalised counts), if there is one."""
-    return next((base for base in _BASES if _are_scaled_counts((values * np.float32(np.log(base))).expm1())), None)
+    for base in _BASES:
+        natural_log = values * np.float32(np.log(base))
+        if _are_scaled_counts(natural_log.expm1()):
+            return base
+    return None

@@ -44,36 +44,44 @@ def guided(options: Options, vocabulary: Vocabulary, guide: Guide) -> Options:
     if guide is None:
         return options
     lineages = _lineage_columns(vocabulary, guide) if isinstance(guide, Mapping) else None
-    count = len(vocabulary.regions)
-    if count < 2:
+    n_regions = len(vocabulary.regions)
+    if n_regions < 2:
         raise InputError(
             f"A guide needs at least two names, and this one has {listing(vocabulary.regions)}. If only one kind of "
             "region was drawn, give the other cells of those samples a name too."
         )
-    *lower, top = options.counts
-    if not lower:
+    *lower_counts, top_count = options.counts
+    if not lower_counts:
         raise InputError("A guide steers the top level, so it needs a level below that.")
-    if top not in {None, count} or any(number and number < count for number in lower):
+    top_differs = top_count not in {None, n_regions}
+    too_few_below = any(count and count < n_regions for count in lower_counts)
+    if top_differs or too_few_below:
         raise InputError(
-            f"The guide has {count} names, so the top level has {count} structures and each level below at least as "
-            "many. Leave `n_tc` out."
+            f"The guide has {n_regions} names, so the top level has {n_regions} structures and each level below at "
+            "least as many. Leave `n_tc` out."
         )
-    return replace(options, counts=(*lower, count), guided=True, lineages=lineages)
+    return replace(options, counts=(*lower_counts, n_regions), guided=True, lineages=lineages)
 
 
 def guide_params(guide: Guide) -> dict[str, Any]:
     """Return the record of lineages. A column is recorded with the other inputs."""
     if not isinstance(guide, Mapping):
         return {}
-    members = {name: [types] if isinstance(types, str) else map(str, types) for name, types in guide.items()}
-    return {"lineages": [f"{name}: {', '.join(types)}" for name, types in members.items()]}
+    lineages = []
+    for name, types in guide.items():
+        members = types if isinstance(types, str) else ", ".join(map(str, types))
+        lineages.append(f"{name}: {members}")
+    return {"lineages": lineages}
 
 
 def _lineage_columns(vocabulary: Vocabulary, guide: Mapping[str, Sequence[str]]) -> np.ndarray:
-    """Return the model's columns × lineages."""
+    """Return the model's columns × lineages: 1 where a cell type is in a lineage, and 0 for expression programs."""
     if not len(vocabulary.cell_types):
         raise InputError("Lineages need cell types. Pass `cell_type_key=` too.")
     lineage = group_of_each(guide, vocabulary.cell_types, vocabulary.cell_types, "guide")
-    of_types = np.eye(len(guide), dtype=np.float32)[lineage[list(vocabulary.cell_types)].cat.codes]
+    lineage_codes = lineage[list(vocabulary.cell_types)].cat.codes
+    type_rows = np.eye(len(guide), dtype=np.float32)[lineage_codes]
+    # The programs come first among the model's columns, with two columns each.
     n_programs = vocabulary.programs.count if vocabulary.programs else 0
-    return np.pad(of_types, ((2 * n_programs, 0), (0, 0)))
+    program_rows = np.zeros((2 * n_programs, len(guide)), np.float32)
+    return np.vstack([program_rows, type_rows])

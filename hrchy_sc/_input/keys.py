@@ -39,22 +39,29 @@ class Keys:
         """Fill in the usual slots: `X` for a layer, and the column of cell types where nothing else is named."""
         if self.names_expression:
             return replace(self, use_rep=self.use_rep or "X")
-        return self if self.names_types else replace(self, cell_type_key=CELL_TYPE)
+        if self.names_types:
+            return self
+        return replace(self, cell_type_key=CELL_TYPE)
 
     def like(self, fitted: Mapping[str, Any], adata: AnnData) -> Self:
         """Fill in what is not given from the parameters of a fit."""
-        usual: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
         if not self.names_types:
-            usual |= {name: fitted.get(name) for name in ("cell_type_key", "proportions_key")}
-        if self.use_rep is None and self.layer is None:
-            usual["use_rep"] = fitted.get("use_rep")
-            usual["layer"] = fitted["layer"] if fitted.get("layer", "") in adata.layers else None
+            inherited["cell_type_key"] = fitted.get("cell_type_key")
+            inherited["proportions_key"] = fitted.get("proportions_key")
+        if not self.names_expression:
+            inherited["use_rep"] = fitted.get("use_rep")
+            if fitted.get("layer", "") in adata.layers:
+                inherited["layer"] = fitted["layer"]
         if fitted.get("guide_key") in adata.obs:
-            usual["guide_key"] = fitted["guide_key"]
+            inherited["guide_key"] = fitted["guide_key"]
         if self.library_key is None and fitted.get("library_key") in adata.obs:
-            usual["library_key"] = fitted["library_key"]
-        if self.batch_key is None and (fitted.get("batch_key") in adata.obs or not fitted.get("batch_key", True)):
-            usual["batch_key"] = fitted["batch_key"] or False
+            inherited["library_key"] = fitted["library_key"]
+        if self.batch_key is None and "batch_key" in fitted:
+            if not fitted["batch_key"]:  # a saved False is read back as numpy's
+                inherited["batch_key"] = False
+            elif fitted["batch_key"] in adata.obs:
+                inherited["batch_key"] = fitted["batch_key"]
         if self.spatial_key is None and fitted["spatial_key"] in adata.obsm:
-            usual["spatial_key"] = fitted["spatial_key"]
-        return replace(self, **usual)
+            inherited["spatial_key"] = fitted["spatial_key"]
+        return replace(self, **inherited)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -49,7 +50,9 @@ class Layout:
         """Read the coordinates and the samples."""
         if not adata.n_obs:
             raise InputError("The AnnData has no cells.")
-        return cls(_coordinates(data, adata, spatial_key), read_samples(adata, library_key), spatial_key, library_key)
+        xy = _coordinates(data, adata, spatial_key)
+        samples = read_samples(adata, library_key)
+        return cls(xy, samples, spatial_key, library_key)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -83,29 +86,37 @@ def _coordinates(data: Data, adata: AnnData, key: str) -> np.ndarray:
             f"`adata.obsm[{key!r}] = adata.obs[['x', 'y']].to_numpy()`, or pass `spatial_key=` "
             f"(in `obsm`: {listing(adata.obsm)})."
         )
-    xy = as_numbers(values.toarray() if sparse.issparse(values) else values, f"`obsm[{key!r}]`")
+    if sparse.issparse(values):
+        values = values.toarray()
+    xy = as_numbers(values, f"`obsm[{key!r}]`")
     if xy.ndim != 2 or xy.shape[1] not in {2, 3}:
         raise InputError(f"`obsm[{key!r}]` must have 2 or 3 columns of coordinates, and its shape is {xy.shape}.")
-    if missing := int((~np.isfinite(xy).all(axis=1)).sum()):
-        raise InputError(f"{missing:,} cells have a missing or infinite coordinate in `obsm[{key!r}]`. Drop them.")
+    n_missing = int((~np.isfinite(xy).all(axis=1)).sum())
+    if n_missing:
+        raise InputError(f"{n_missing:,} cells have a missing or infinite coordinate in `obsm[{key!r}]`. Drop them.")
     return xy
 
 
 def coordinates_in_obs(adata: AnnData, keys: Sequence[str] | None = None) -> np.ndarray | None:
     """Return the coordinates from these columns of `obs`, or from ones with known names, as scimap stores them."""
-    axes = axes_in([name for name in adata.obs if isinstance(name, str)], keys)
+    header = [name for name in adata.obs if isinstance(name, str)]
+    axes = axes_in(header, keys)
     if not axes:
         return None
-    logger.info(f"The coordinates are {listing(name for axis in axes for name in axis)} of `obs`.")
-    return np.column_stack([as_numbers(adata.obs[axis], f"`obs[{axis[0]!r}]`").mean(axis=1) for axis in axes])
+    logger.info(f"The coordinates are {listing(chain.from_iterable(axes))} of `obs`.")
+    coordinates = []
+    for columns in axes:
+        values = as_numbers(adata.obs[columns], f"`obs[{columns[0]!r}]`")
+        coordinates.append(values.mean(axis=1))
+    return np.column_stack(coordinates)
 
 
 def as_numbers(values: object, name: str) -> np.ndarray:
     """Return an array or a table as floats."""
     try:
-        return (
-            values.to_numpy(float, na_value=np.nan) if isinstance(values, pd.DataFrame) else np.asarray(values, float)
-        )
+        if isinstance(values, pd.DataFrame):
+            return values.to_numpy(float, na_value=np.nan)
+        return np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only numbers: {error}") from error
 
@@ -118,11 +129,13 @@ def is_sample_column(adata: AnnData, key: str) -> bool:
 def grouping_columns(adata: AnnData, but: str | None = None) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the codes of each column that could name several samples."""
     for key, values in adata.obs.items():
-        if key == but or f"{key}_soft" in adata.obsm:  # the second is a level of a result
+        is_result_level = f"{key}_soft" in adata.obsm
+        if key == but or is_result_level:
             continue
-        if pd.api.types.is_float_dtype(values) and (values.iloc[:1000].dropna() % 1).any():
+        is_continuous = pd.api.types.is_float_dtype(values) and (values.iloc[:1000].dropna() % 1).any()
+        if is_continuous:
             continue
-        codes, found = pd.factorize(values, use_na_sentinel=False)
-        most = adata.n_obs / 2 if is_sample_column(adata, key) else min(adata.n_obs / 20, _MOST_IMAGES)
-        if 1 < len(found) <= most:
+        codes, groups = pd.factorize(values, use_na_sentinel=False)
+        most_groups = adata.n_obs / 2 if is_sample_column(adata, key) else min(adata.n_obs / 20, _MOST_IMAGES)
+        if 1 < len(groups) <= most_groups:
             yield key, codes.astype(np.int32)

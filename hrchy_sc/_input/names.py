@@ -25,7 +25,9 @@ def from_column(column: object) -> str:
 
 def simplified(name: object) -> str:
     """Reduce a column's name to lower-case letters and digits."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower().replace("μ", "u"))
+    text = unicodedata.normalize("NFKC", str(name))
+    text = text.lower().replace("μ", "u")
+    return re.sub(r"[\W_]", "", text)
 
 
 def is_called(name: object, stems: str) -> bool:
@@ -37,19 +39,26 @@ def as_text(value: object) -> str:
     """Name a value. Whole numbers read the same whether or not a missing value has made their column float."""
     if isinstance(value, bytes):
         return value.decode()
-    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def as_labels(values: pd.Series) -> pd.Categorical:
     """Return text categories without unused ones, in the column's own order or else in natural order. "" is missing."""
-    codes, found = pd.factorize(values)
-    text = [as_text(value) for value in found]
+    codes, uniques = pd.factorize(values)
+    names = [as_text(value) for value in uniques]
     if isinstance(values.dtype, pd.CategoricalDtype):
-        order = [text[i] for i in np.argsort(values.cat.categories.get_indexer(list(found)))]
-    else:
-        order = natsorted(text) if len(text) <= 10_000 else text  # more are IDs, which nobody reads in order
-    categories = pd.Index([name for name in dict.fromkeys(order) if name], dtype=object)
-    return pd.Categorical.from_codes(np.append(categories.get_indexer(text), -1)[codes], categories)
+        positions = values.cat.categories.get_indexer(list(uniques))
+        ordered = [names[i] for i in np.argsort(positions)]
+    elif len(names) <= 10_000:
+        ordered = natsorted(names)
+    else:  # so many are IDs, which nobody reads in order
+        ordered = names
+    categories = pd.Index([name for name in dict.fromkeys(ordered) if name], dtype=object)
+    # A missing value has the code -1, which picks the appended -1.
+    new_codes = np.append(categories.get_indexer(names), -1)
+    return pd.Categorical.from_codes(new_codes[codes], categories)
 
 
 def column(adata: AnnData, key: str, option: str) -> pd.Series:
@@ -62,8 +71,9 @@ def column(adata: AnnData, key: str, option: str) -> pd.Series:
 def complete_labels(adata: AnnData, key: str, option: str) -> pd.Categorical:
     """Return a column that must label every cell."""
     labels = as_labels(column(adata, key, option))
-    if missing := int(labels.isna().sum()):
-        raise InputError(f"{missing:,} cells have no value in `obs[{key!r}]`. Give them one, or drop them.")
+    n_missing = int(labels.isna().sum())
+    if n_missing:
+        raise InputError(f"{n_missing:,} cells have no value in `obs[{key!r}]`. Give them one, or drop them.")
     return labels
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from hrchy_sc._model.model import Model
 
+_LARGEST_SETTING = {"dropnode": 0.95, "alpha_start": 1, "alpha_end": 1}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -43,23 +45,24 @@ class Request:
     ) -> Self:
         """Validate the options that `tl.hierarchy` and its relatives share."""
         one_of(preset, PRESETS, "preset")
-        factor = 1.0 if smoothing is None else positive(smoothing, "smoothing", MAX_SMOOTHING)
-        checked = _settings(preset, settings or {})
-        return cls(check_levels(n_cn, n_tc, levels), preset, checked, factor, seed_of(rng))
+        checked_smoothing = 1.0 if smoothing is None else positive(smoothing, "smoothing", MAX_SMOOTHING)
+        checked_settings = _settings(preset, settings or {})
+        checked_levels = check_levels(n_cn, n_tc, levels)
+        return cls(checked_levels, preset, checked_settings, checked_smoothing, seed_of(rng))
 
     def options(self, keys: Keys, guided: bool = False) -> Options:
-        """Return what the model is told. The published model has no batches."""
-        adapts = keys.batch_key is not False and self.preset == "default"
-        if keys.batch_key and not adapts:
+        """Return the model's options. The published model has no batches."""
+        corrects_batches = keys.batch_key is not False and self.preset == "default"
+        if keys.batch_key and not corrects_batches:
             raise InputError("The paper preset has no batches. Leave `batch_key` out, or use the default preset.")
         if guided and self.preset == "paper":
             raise InputError("The paper preset takes no `guide`. Use the default preset.")
         if keys.names_expression and self.preset == "paper":
             raise InputError("The paper preset reads cell types or fractions. For `use_rep`, use the default preset.")
         if keys.names_expression and not keys.names_types:
-            adapts = False  # each batch's shift is taken out of the programs themselves
+            corrects_batches = False  # each batch's shift is taken out of the programs themselves
         counts = tuple(self.levels.values())
-        return Options(counts, self.settings, self.smoothing, adapts, self.seed, keys.names_expression)
+        return Options(counts, self.settings, self.smoothing, corrects_batches, self.seed, keys.names_expression)
 
     def check_room(self, cells: int) -> None:
         """Refuse more structures than cells."""
@@ -82,53 +85,68 @@ class Request:
         if not model.scale.information:
             warn("The cells show no spatial structure, so all cells are in one structure at each level.")
             return
-        pairs = list(zip(self.levels.items(), found, strict=True))
+        found_by_level = dict(zip(self.levels, found, strict=True))
         if model.guide:
-            (name, _), n = pairs.pop()
-            if n < len(model.guide.bias):
-                warn(f"Only {n} of the guide's {len(model.guide.bias)} names prevail anywhere, so {name} has {n}.")
-        if chosen := [f"{n} at level {name}" for (name, count), n in pairs if count is None]:
+            top_level, n_found = found_by_level.popitem()
+            n_regions = len(model.guide.bias)
+            if n_found < n_regions:
+                warn(f"Only {n_found} of the guide's {n_regions} names prevail anywhere, so {top_level} has {n_found}.")
+        chosen = []
+        fewer = []
+        for level, n_found in found_by_level.items():
+            n_requested = self.levels[level]
+            if n_requested is None:
+                chosen.append(f"{n_found} at level {level}")
+            elif n_found < n_requested:
+                fewer.append(f"{n_found} of {n_requested} at level {level}")
+        if chosen:
             logger.info(f"Numbers chosen from the data: {', '.join(chosen)}.")
-        if fewer := [f"{n} of {count} at level {name}" for (name, count), n in pairs if count and n < count]:
+        if fewer:
             logger.info(f"The tissue supports fewer structures than asked for: {', '.join(fewer)}.")
 
 
 def check_levels(n_cn: int | None, n_tc: int | None, levels: Mapping[str, int | None] | None) -> dict[str, int | None]:
     """Return the size of each level, finest first."""
     if levels is None:
-        levels, options = {"CN": n_cn, "TC": n_tc}, ["n_cn", "n_tc"]
+        levels = {"CN": n_cn, "TC": n_tc}
+        options = ["n_cn", "n_tc"]
     elif n_cn is not None or n_tc is not None:
         raise InputError("Pass either `levels` or `n_cn` and `n_tc`, not both.")
     elif not isinstance(levels, Mapping) or not 1 <= len(levels) <= MAX_LEVELS:
         raise InputError(f"`levels` must map 1 to {MAX_LEVELS} names to numbers, such as {{'CN': 12, 'TC': 2}}.")
     else:
         options = [f"levels[{name!r}]" for name in levels]
-    given = []
+    given = {}
     for (name, count), option in zip(levels.items(), options, strict=True):
         check_key(name, "levels")
         if count is not None:
-            given.append((option, whole_number(count, option, most=MAX_STRUCTURES)))
-    for (fine, many), (coarse, few) in pairwise(given):
-        if few > many:
-            raise InputError(f"`{coarse}` ({few}) cannot exceed `{fine}` ({many}): levels go from fine to coarse.")
+            given[option] = whole_number(count, option, most=MAX_STRUCTURES)
+    for fine, coarse in pairwise(given):
+        if given[coarse] > given[fine]:
+            raise InputError(
+                f"`{coarse}` ({given[coarse]}) cannot exceed `{fine}` ({given[fine]}): levels go from fine to coarse."
+            )
     return {name: None if count is None else int(count) for name, count in levels.items()}
 
 
 def _settings(preset: str, changes: Mapping[str, Any]) -> Settings:
-    kinds = {field.name: field.type for field in fields(PRESETS[preset])}
+    """Return the preset's settings with these changes, each checked against the type of its field."""
+    field_types = {field.name: field.type for field in fields(PRESETS[preset])}
     for name, value in changes.items():
-        if name not in kinds:
-            raise InputError(f"The {preset} preset has no setting {name!r}. It has {listing(kinds, 20)}.")
+        if name not in field_types:
+            raise InputError(f"The {preset} preset has no setting {name!r}. It has {listing(field_types, 20)}.")
         option = f"settings[{name!r}]"
-        if kinds[name] is int:
+        field_type = field_types[name]
+        if field_type is int:
             whole_number(value, option, least=0 if name == "steps" else 1, most=100_000)
-        elif kinds[name] is float:
+        elif field_type is float:
             if value != 0:
-                positive(value, option, {"dropnode": 0.95, "alpha_start": 1, "alpha_end": 1}.get(name, 1000))
-        elif kinds[name] is not bool:
-            one_of(value, get_args(kinds[name]), option)
-        elif not isinstance(value, bool):
-            raise InputError(f"`{option}` must be True or False, not {value!r}.")
+                positive(value, option, most=_LARGEST_SETTING.get(name, 1000))
+        elif field_type is bool:
+            if not isinstance(value, bool):
+                raise InputError(f"`{option}` must be True or False, not {value!r}.")
+        else:  # a Literal
+            one_of(value, get_args(field_type), option)
     return PRESETS[preset](**changes)
 
 

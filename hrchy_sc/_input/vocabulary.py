@@ -24,12 +24,18 @@ def side_by_side(programs: np.ndarray, measured: np.ndarray, types: sparse.csr_a
 
     A cell that lacks only one of the two gets the average there, or the lack itself would look like a structure.
     """
-    columns = sparse.csr_array(programs if programs.size else measured[:, None].astype(np.float32))
-    if types is not None:
-        untyped = (1 - types.sum(axis=1)).clip(0, 1).round(6)
-        average = types.sum(axis=0) / types.sum()
-        filled = types + sparse.csr_array(untyped[:, None]) @ sparse.csr_array(average[None])
-        columns = sparse.hstack([columns, filled], format="csr") if programs.size else types
-        measured = measured | (untyped < 1)
-    weight = measured / np.maximum(columns.sum(axis=1), 1e-12)
-    return sparse.csr_array(sparse.diags_array(weight) @ columns, dtype=np.float32).sorted_indices()
+    if types is None:
+        columns = sparse.csr_array(programs if programs.size else measured[:, None].astype(np.float32))
+        has_values = measured
+    else:
+        untyped_share = (1 - types.sum(axis=1)).clip(0, 1).round(6)
+        has_values = measured | (untyped_share < 1)
+        if programs.size:
+            mean_composition = types.sum(axis=0) / types.sum()
+            imputed = sparse.csr_array(untyped_share[:, None]) @ sparse.csr_array(mean_composition[None])
+            columns = sparse.hstack([sparse.csr_array(programs), types + imputed], format="csr")
+        else:
+            columns = types
+    row_weights = has_values / np.maximum(columns.sum(axis=1), 1e-12)
+    normalised = sparse.diags_array(row_weights) @ columns
+    return sparse.csr_array(normalised, dtype=np.float32).sorted_indices()
