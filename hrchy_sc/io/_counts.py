@@ -13,14 +13,17 @@ from hrchy_sc._messages import InputError, listing, logger
 
 def with_counts(cells: AnnData, rows: np.ndarray, counts: AnnData, name: str) -> AnnData:
     """Return the cells with these rows of the counts as `X`. A row of -1 gives a cell no counts."""
-    (found,) = np.nonzero(rows >= 0)
-    if absent := len(rows) - len(found):
-        logger.info(f"{absent:,} of {len(rows):,} cells are not in {name}, so they have no counts.")
-    if unplaced := counts.n_obs - len(found):
-        logger.info(f"{unplaced:,} rows of {name} are not among the cells: left out.")
-    ones = np.ones(len(found), np.float32)
-    pick = sparse.csr_matrix((ones, (found, rows[found])), shape=(len(rows), counts.n_obs))
-    return AnnData(pick @ sparse.csr_matrix(counts.X), cells.obs, counts.var, obsm=dict(cells.obsm))
+    matched = np.flatnonzero(rows >= 0)
+    n_without_counts = len(rows) - len(matched)
+    if n_without_counts:
+        logger.info(f"{n_without_counts:,} of {len(rows):,} cells are not in {name}, so they have no counts.")
+    n_unused_rows = counts.n_obs - len(matched)
+    if n_unused_rows:
+        logger.info(f"{n_unused_rows:,} rows of {name} are not among the cells: left out.")
+    ones = np.ones(len(matched), np.float32)
+    selection = sparse.csr_matrix((ones, (matched, rows[matched])), shape=(len(rows), counts.n_obs))
+    matrix = selection @ sparse.csr_matrix(counts.X)
+    return AnnData(matrix, cells.obs, counts.var, obsm=dict(cells.obsm))
 
 
 def is_10x(path: Path) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from hrchy_sc._messages import InputError
 
 # Visium HD has several bin sizes, and 10x Genomics recommends this one for analysis.
-_INSIDE = ("", "outs", "binned_outputs/square_008um", "outs/binned_outputs/square_008um")
+_SUBFOLDERS = ("", "outs", "binned_outputs/square_008um", "outs/binned_outputs/square_008um")
 _POSITIONS = (
     "spatial/tissue_positions.parquet",
     "spatial/tissue_positions.csv",
@@ -36,8 +36,9 @@ def sample_name(folder: Path) -> str:
 
 def files_in(folder: Path) -> tuple[Path, Path]:
     """Return the table of positions and the count matrix."""
-    for inside in _INSIDE:
-        positions, counts = (_first(folder / inside, patterns) for patterns in (_POSITIONS, _COUNTS))
+    for subfolder in _SUBFOLDERS:
+        positions = _first_match(folder / subfolder, _POSITIONS)
+        counts = _first_match(folder / subfolder, _COUNTS)
         if positions and counts:
             return positions, counts
     raise InputError(
@@ -46,7 +47,7 @@ def files_in(folder: Path) -> tuple[Path, Path]:
     )
 
 
-def _first(folder: Path, patterns: tuple[str, ...]) -> Path | None:
+def _first_match(folder: Path, patterns: tuple[str, ...]) -> Path | None:
     for pattern in patterns:
         found = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
         if len(found) > 1:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from hrchy_sc._input.build import from_table
-from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, axes_in, find, find_all
+from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, axes_in, find, find_all, find_named
 from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing
 
@@ -76,83 +78,143 @@ def read_cells(
         sample = sample_name(path)
         path, own_counts = files_in(path)
         counts = counts or own_counts
-    joining = library_key, id_key, encoding, decimal
-    of_types = None if cell_types is None else SecondTable(Path(cell_types), cell_type_key, *joining)
-    of_fractions = (
-        SecondTable(Path(proportions), None, *joining) if isinstance(proportions, str | os.PathLike) else None
+
+    def read_second(file: str | os.PathLike[str], type_key: str | None = None) -> SecondTable:
+        return SecondTable(Path(file), type_key, library_key, id_key, encoding, decimal)
+
+    types_table = None if cell_types is None else read_second(cell_types, cell_type_key)
+    fractions_table = read_second(proportions) if isinstance(proportions, str | os.PathLike) else None
+    counts_table = None if counts is None or is_10x(Path(counts)) else read_second(counts)
+
+    finder = _ColumnFinder(
+        coordinate_keys=coordinate_keys,
+        cell_type_key=cell_type_key,
+        library_key=library_key,
+        id_key=id_key,
+        has_types=types_table is None,
+        second_table=types_table or fractions_table or counts_table,
     )
-    of_counts = None if counts is None or is_10x(Path(counts)) else SecondTable(Path(counts), None, *joining)
-    second = of_types or of_fractions or of_counts
-
-    def types_of(header: Sequence[str]) -> list[str]:
-        if of_types is not None:
-            return []
-        return find_all(header, TYPES) if cell_type_key is None else [str(find(header, (), cell_type_key))]
-
-    def keys_of(header: Sequence[str]) -> dict[str, str]:
-        samples = [name for name in SAMPLES if name != "roi" or not is_qupath(header)]
-        if second is None:
-            ids = find(header, IDS, id_key)
-        elif second.id_column == "cell_ID" and "cell_ID" in header:  # CosMx, which may have "cell_id" too
-            ids = "cell_ID"
-        else:  # `id_key` may name the column of only one of the tables
-            ids = find(header, (simplified(id_key or IDS[0]), *IDS))
-        found = {"sample": find(header, samples, library_key), "cell_id": ids}
-        return {role: name for role, name in found.items() if name is not None}
-
-    def roles(header: Sequence[str]) -> tuple[list[str], list[str]]:
-        axes = [name for axis in axes_in(header, coordinate_keys) for name in axis]
-        return [*types_of(header), *keys_of(header).values()], axes
-
-    table = only_cells(read_table(path, roles, encoding, decimal))
-    header = list(table.frame)
-    axes = axes_in(header, coordinate_keys)
+    table = only_cells(read_table(path, finder.roles, encoding, decimal))
+    axes = axes_in(list(table.frame), coordinate_keys)
     xy = _coordinates(table, axes)
-    types = _type_column(table, types_of(header))
-    labels = ({} if types is None else {"cell_type": types}) | keys_of(header)
-    obs = table.frame.drop(columns=[*labels.values(), *(name for axis in axes for name in axis)])
-    obs = obs.rename(columns={role: f"{role}_in_file" for role in labels})
-    obs = pd.concat([pd.DataFrame({role: table.text(name) for role, name in labels.items()}, obs.index), obs], axis=1)
-    if "sample" in obs and obs["sample"].isna().all():
-        del obs["sample"]
-    if types is not None:
-        obs["cell_type"] = without_rejects(table, obs["cell_type"])
-    elif of_types is None and (phenotypes := marker_phenotypes(table)) is not None:
-        obs["cell_type"] = phenotypes
+    obs = _obs(table, finder, axes)
 
-    fractions = None
-    if of_types is not None:
-        joined = of_types.types(Table(path, obs))
-        obs = obs.rename(columns={"cell_type": "cell_type_in_file"}).assign(cell_type=joined)
-    if of_fractions is not None:
-        fractions = of_fractions.fractions(Table(path, obs))
+    if types_table is not None:
+        types = types_table.types(Table(path, obs))
+        obs = obs.rename(columns={"cell_type": "cell_type_in_file"})
+        obs["cell_type"] = types
+
+    if fractions_table is not None:
+        fractions = fractions_table.fractions(Table(path, obs))
     elif proportions is not None and not isinstance(proportions, os.PathLike):
-        fractions = pd.DataFrame(
-            {name: table.numbers(name) for name in (str(find(obs, (), key)) for key in proportions)}
-        )
-        obs = obs.drop(columns=list(fractions))
-    elif len(prefixed := list(filter(FRACTION_PREFIX.match, obs))) > 1:
-        parts = pd.DataFrame({FRACTION_PREFIX.sub("", name, 1): table.numbers(name) for name in prefixed})
-        # Beside cell types, columns such as `frac_mito` are measurements, which do not add up to a whole.
-        if "cell_type" not in obs or parts.sum(axis=1).between(0.95, 1.05).mean() > 0.5:
-            fractions, obs = parts, obs.drop(columns=prefixed)
+        obs, fractions = _split_named_fractions(table, obs, proportions)
+    else:
+        obs, fractions = _split_prefixed_fractions(table, obs)
 
-    if of_counts is not None:
-        matrix, rows = of_counts.counts(), of_counts.rows(Table(path, obs))
+    if counts_table is not None:
+        matrix = counts_table.counts()
+        rows = counts_table.rows(Table(path, obs))
     elif counts is not None:
         matrix = read_10x(Path(counts))
         rows = rows_by_barcode(obs.get("cell_id"), matrix, Path(counts).name)
 
     if "sample" not in obs:
         obs.insert(0, "sample", sample)
-    ids = obs.pop("cell_id") if "cell_id" in obs and obs["cell_id"].notna().all() and obs["cell_id"].is_unique else None
+    has_distinct_ids = "cell_id" in obs and obs["cell_id"].notna().all() and obs["cell_id"].is_unique
+    ids = obs.pop("cell_id") if has_distinct_ids else None
     cells = from_table(obs, xy, fractions, ids)
-    return cells if counts is None else with_counts(cells, rows, matrix, Path(counts).name)
+    if counts is None:
+        return cells
+    return with_counts(cells, rows, matrix, Path(counts).name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ColumnFinder:
+    """Finds the columns of the table of cells in a header: those that the user named, or else the usual ones."""
+
+    coordinate_keys: Sequence[str] | None
+    cell_type_key: str | None
+    library_key: str | None
+    id_key: str | None
+    has_types: bool
+    """False if the types come from a second table."""
+    second_table: SecondTable | None
+
+    def type_columns(self, header: Sequence[str]) -> list[str]:
+        """Return the columns that may hold the cell types."""
+        if not self.has_types:
+            return []
+        if self.cell_type_key is None:
+            return find_all(header, TYPES)
+        return [find_named(header, self.cell_type_key)]
+
+    def key_columns(self, header: Sequence[str]) -> dict[str, str]:
+        """Return the columns for "sample" and "cell_id", where there are any."""
+        if self.second_table is None:
+            id_column = find(header, IDS, self.id_key)
+        elif self.second_table.id_column == "cell_ID" and "cell_ID" in header:  # CosMx, which may have "cell_id" too
+            id_column = "cell_ID"
+        else:  # `id_key` may name the column of only one of the tables
+            preferred = simplified(self.id_key or IDS[0])
+            id_column = find(header, (preferred, *IDS))
+        sample_names = [name for name in SAMPLES if name != "roi" or not is_qupath(header)]
+        found = {"sample": find(header, sample_names, self.library_key), "cell_id": id_column}
+        return {role: name for role, name in found.items() if name is not None}
+
+    def roles(self, header: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Return the columns of text and those of coordinates, for `read_table`."""
+        axes = axes_in(header, self.coordinate_keys)
+        text_columns = [*self.type_columns(header), *self.key_columns(header).values()]
+        return text_columns, list(chain.from_iterable(axes))
+
+
+def _obs(table: Table, finder: _ColumnFinder, axes: list[list[str]]) -> pd.DataFrame:
+    """Return the table without its coordinates, and with "cell_type", "sample" and "cell_id" first, as text."""
+    header = list(table.frame)
+    type_column = _type_column(table, finder.type_columns(header))
+    column_of_role = finder.key_columns(header)
+    if type_column is not None:
+        column_of_role = {"cell_type": type_column} | column_of_role
+
+    labels = pd.DataFrame({role: table.text(name) for role, name in column_of_role.items()}, table.frame.index)
+    others = table.frame.drop(columns=[*column_of_role.values(), *chain.from_iterable(axes)])
+    others = others.rename(columns={role: f"{role}_in_file" for role in column_of_role})
+    obs = pd.concat([labels, others], axis=1)
+    if "sample" in obs and obs["sample"].isna().all():
+        del obs["sample"]
+
+    if type_column is not None:
+        obs["cell_type"] = without_rejects(table, obs["cell_type"])
+    elif finder.has_types:
+        phenotypes = marker_phenotypes(table)
+        if phenotypes is not None:
+            obs["cell_type"] = phenotypes
+    return obs
+
+
+def _split_named_fractions(table: Table, obs: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return `obs` without these columns, and the columns as numbers."""
+    columns = [find_named(obs, key) for key in keys]
+    fractions = pd.DataFrame({name: table.numbers(name) for name in columns})
+    return obs.drop(columns=list(fractions)), fractions
+
+
+def _split_prefixed_fractions(table: Table, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Do the same for columns such as `frac_Tumour`, if there are any that hold fractions of cell types."""
+    columns = [name for name in obs if FRACTION_PREFIX.match(name)]
+    if len(columns) < 2:
+        return obs, None
+    fractions = pd.DataFrame({FRACTION_PREFIX.sub("", name, 1): table.numbers(name) for name in columns})
+    # Beside cell types, columns such as `frac_mito` are measurements, which do not add up to a whole.
+    sums_to_one = fractions.sum(axis=1).between(0.95, 1.05)
+    if "cell_type" not in obs or sums_to_one.mean() > 0.5:
+        return obs.drop(columns=columns), fractions
+    return obs, None
 
 
 def _type_column(table: Table, candidates: list[str]) -> str | None:
     """Choose among the columns with a usual name. One that is the same for all cells gives way to any other."""
-    chosen = table.most_telling(candidates)
+    chosen = table.first_varying(candidates)
     # `find` refuses two columns whose names differ only in case or spacing.
     return find(candidates, [simplified(chosen)]) if chosen else None
 
@@ -163,12 +225,19 @@ def _coordinates(table: Table, axes: list[list[str]]) -> np.ndarray:
             f"{table.path.name} has no coordinates under a known name. Name its 2 or 3 coordinate columns, among "
             f"{listing(table.frame, 20)}."
         )
-    xy = np.column_stack([np.mean([table.numbers(name) for name in axis], axis=0) for axis in axes])
-    if xy.shape[1] == 3 and len(np.unique(xy[:, 2])) == 1:
+    coordinates = []
+    for columns in axes:
+        values = [table.numbers(name) for name in columns]
+        coordinates.append(np.mean(values, axis=0))
+    xy = np.column_stack(coordinates)
+    has_constant_z = xy.shape[1] == 3 and len(np.unique(xy[:, 2])) == 1
+    if has_constant_z:
         xy = xy[:, :2]
-    if len(lines := table.frame.index[~np.isfinite(xy).all(axis=1)]):
+
+    bad_lines = table.frame.index[~np.isfinite(xy).all(axis=1)]
+    if len(bad_lines):
         raise InputError(
-            f"{table.path.name}: {len(lines):,} rows lack a coordinate, first on line {lines[0]}. Remove them."
+            f"{table.path.name}: {len(bad_lines):,} rows lack a coordinate, first on line {bad_lines[0]}. Remove them."
         )
     if len(xy) > 4 and xy[-1].all() and np.allclose(xy[-1], xy[:-1].sum(axis=0), rtol=1e-6):
         raise InputError(f"{table.path.name}: line {table.frame.index[-1]} is a total of the rows above. Remove it.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,49 +45,74 @@ def read_cytocommunity(
     >>> adata = hs.io.read_cytocommunity("MIBI-TNBC_Input")  # doctest: +SKIP
     """
     folder = Path(folder)
-    folder = folder / "raw" if (folder / "raw").is_dir() else folder
-    if samples is None and (listed := folder / "ImageNameList.txt").exists():
-        samples = [name for name in _lines(listed, encoding) if name]
-    elif samples is None:
-        samples = sorted(path.name.removesuffix("_Coordinates.txt") for path in folder.glob("*_Coordinates.txt"))
+    if (folder / "raw").is_dir():
+        folder = folder / "raw"
+    if samples is None:
+        samples = _sample_names(folder, encoding)
     if not samples:
         raise InputError(f"{folder} has no file that ends in _Coordinates.txt.")
-    obs, xy, fractions = zip(*(_sample(folder, name, encoding) for name in samples), strict=True)
-    if len({(part is None, points.shape[1]) for part, points in zip(fractions, xy, strict=True)}) > 1:
+
+    parts = [_read_sample(folder, name, encoding) for name in samples]
+    has_fractions = {part.fractions is not None for part in parts}
+    dimensions = {part.xy.shape[1] for part in parts}
+    if len(has_fractions) > 1 or len(dimensions) > 1:
         raise InputError(f"{folder} mixes cells and spots, or 2 and 3 coordinates. Choose with `samples=`.")
-    return from_table(
-        pd.concat(obs), np.concatenate(xy), None if fractions[0] is None else pd.concat(fractions).fillna(0)
-    )
+    obs = pd.concat([part.obs for part in parts])
+    xy = np.concatenate([part.xy for part in parts])
+    if parts[0].fractions is None:
+        return from_table(obs, xy)
+    fractions = pd.concat([part.fractions for part in parts])
+    return from_table(obs, xy, fractions.fillna(0))
 
 
-def _sample(folder: Path, name: str, encoding: str) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame | None]:
+class _Sample(NamedTuple):
+    obs: pd.DataFrame
+    xy: np.ndarray
+    fractions: pd.DataFrame | None
+
+
+def _sample_names(folder: Path, encoding: str) -> list[str]:
+    name_list = folder / "ImageNameList.txt"
+    if name_list.exists():
+        return [name for name in _lines(name_list, encoding) if name]
+    return sorted(path.name.removesuffix("_Coordinates.txt") for path in folder.glob("*_Coordinates.txt"))
+
+
+def _read_sample(folder: Path, name: str, encoding: str) -> _Sample:
     def file(part: str) -> Path:
         return folder / f"{name}_{part}.txt"
 
-    def matching(part: str, rows: int) -> None:
-        if rows != len(xy):
-            raise InputError(f"{file(part).name} has {rows:,} rows, and {file('Coordinates').name} has {len(xy):,}.")
-
     xy = _numbers(file("Coordinates"), encoding)
-    obs, fractions = pd.DataFrame({"sample": [name] * len(xy)}), None
+    n_cells = len(xy)
+
+    def check_length(part: str, n_rows: int) -> None:
+        if n_rows != n_cells:
+            raise InputError(f"{file(part).name} has {n_rows:,} rows, and {file('Coordinates').name} has {n_cells:,}.")
+
+    obs = pd.DataFrame({"sample": [name] * n_cells})
     for part, column in _LABELS.items():
         if file(part).exists():
             lines = _lines(file(part), encoding)
-            labels = pd.Series(lines if any(lines[len(xy) :]) else lines[: len(xy)], dtype=object)
-            matching(part, len(labels))
+            if not any(lines[n_cells:]):  # blank lines at the end
+                lines = lines[:n_cells]
+            check_length(part, len(lines))
+            labels = pd.Series(lines, dtype=object)
             obs[column] = labels.mask(labels.isin(MISSING))
     if file("GraphLabel").exists():
         obs["graph_label"] = "".join(_lines(file("GraphLabel"), encoding))
-    if "cell_type" not in obs:
-        if not file("NodeAttr").exists():
-            raise InputError(f"{folder} has neither {file('CellTypeLabel').name} nor {file('NodeAttr').name}.")
-        fractions = pd.DataFrame(_numbers(file("NodeAttr"), encoding))
-        matching("NodeAttr", len(fractions))
-        if file("NodeName").exists():
-            if len(names := [line for line in _lines(file("NodeName"), encoding) if line]) != fractions.shape[1]:
-                raise InputError(f"{file('NodeName').name} has {len(names)} names for {fractions.shape[1]} columns.")
-            fractions.columns = pd.Index(names)
-    return obs, xy, fractions
+    if "cell_type" in obs:
+        return _Sample(obs, xy, None)
+
+    if not file("NodeAttr").exists():
+        raise InputError(f"{folder} has neither {file('CellTypeLabel').name} nor {file('NodeAttr').name}.")
+    fractions = pd.DataFrame(_numbers(file("NodeAttr"), encoding))
+    check_length("NodeAttr", len(fractions))
+    if file("NodeName").exists():
+        names = [line for line in _lines(file("NodeName"), encoding) if line]
+        if len(names) != fractions.shape[1]:
+            raise InputError(f"{file('NodeName').name} has {len(names)} names for {fractions.shape[1]} columns.")
+        fractions.columns = pd.Index(names)
+    return _Sample(obs, xy, fractions)
 
 
 def _lines(path: Path, encoding: str) -> list[str]:

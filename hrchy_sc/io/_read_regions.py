@@ -81,23 +81,30 @@ def read_regions(
         raise InputError(f"`obs[{key_added!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")
     layout = Layout.read(adata, table, spatial_key, library_key)
     samples = layout.rows()
+    files = _given_files(path, list(samples))
+    pixel_size = positive(pixel_size, "pixel_size")
+    regions = regions_of_cells(layout.xy, samples, files, pixel_size, outside)
+    table = target(table, copy)
+    table.obs[key_added] = regions
+    return table if copy else None
+
+
+def _given_files(path: Paths, samples: list[str]) -> dict[str, Path]:
+    """Return the file of each sample that has one, for any form of the option `path`."""
     if isinstance(path, Mapping):
         files = {str(sample): Path(file) for sample, file in path.items()}
         for sample in files:
             one_of(sample, samples, "path")
-    elif len(samples) == 1 and not Path(path).is_dir():
-        files = dict.fromkeys(samples, Path(path))
-    else:
-        files = files_of_samples(Path(path), list(samples))
-        if not files:
-            raise InputError(
-                f"No GeoJSON file of {path} is named after a sample ({listing(samples, 3)}). Pass a dictionary from "
-                "samples to files, and `library_key=`."
-            )
-    regions = regions_of_cells(layout.xy, samples, files, positive(pixel_size, "pixel_size"), outside)
-    table = target(table, copy)
-    table.obs[key_added] = regions
-    return table if copy else None
+        return files
+    if len(samples) == 1 and not Path(path).is_dir():
+        return {samples[0]: Path(path)}
+    files = files_of_samples(Path(path), samples)
+    if not files:
+        raise InputError(
+            f"No GeoJSON file of {path} is named after a sample ({listing(samples, 3)}). Pass a dictionary from "
+            "samples to files, and `library_key=`."
+        )
+    return files
 
 
 def geojson_files(path: Path) -> list[Path]:
@@ -109,9 +116,10 @@ def files_of_samples(path: Path, samples: list[str]) -> dict[str, Path]:
     """Match files to samples by name. QuPath keeps the image's ending, as in "slide.ome.tif.geojson"."""
     files = {}
     for file in geojson_files(path):
-        names = [sample for sample in samples if file.name.startswith(f"{sample}.")]
-        if names:
-            files[max(names, key=len)] = file
+        matching = [sample for sample in samples if file.name.startswith(f"{sample}.")]
+        if matching:
+            sample = max(matching, key=len)
+            files[sample] = file
     return files
 
 
@@ -123,31 +131,35 @@ def regions_of_cells(
     for sample, file in files.items():
         rows = samples[sample]
         x, y = xy[rows, :2].T / pixel_size
-        regions = _read(file)
+        regions = _read_polygons(file)
+        largest_first = sorted(regions, key=lambda region: -region[1].area)
         names[rows] = outside
         inside_any = np.zeros(len(rows), bool)
-        for name, polygon in sorted(regions, key=lambda region: -region[1].area):
+        for name, polygon in largest_first:
             inside = shapely.contains_xy(polygon, x, y)
             names[rows[inside]] = name
             inside_any |= inside
         if not inside_any.any():
-            drawn = shapely.total_bounds([polygon for _, polygon in regions])
+            _, _, max_x, _ = shapely.total_bounds([polygon for _, polygon in regions])
             raise InputError(
-                f"No cell lies in the regions of {file.name}. They reach to x = {drawn[2]:.0f} pixels, and the cells "
+                f"No cell lies in the regions of {file.name}. They reach to x = {max_x:.0f} pixels, and the cells "
                 f"to {x.max():.0f}. Check `pixel_size`."
             )
         logger.info(f"{inside_any.mean():.0%} of the cells of {sample!r} lie in the regions of {file.name}.")
     return as_labels(pd.Series(names))
 
 
-def _read(path: Path) -> list[tuple[str, shapely.Geometry]]:
+def _read_polygons(path: Path) -> list[tuple[str, shapely.Geometry]]:
     """Return the named areas of a collection, a list of features or a single one, all of which QuPath writes."""
     try:
         content = json.loads(path.read_bytes())
         features = content if isinstance(content, list) else content.get("features", [content])
-        regions = [
-            (_name(feature), shapely.make_valid(shape(feature["geometry"]))) for feature in features if _name(feature)
-        ]
+        regions = []
+        for feature in features:
+            name = _region_name(feature)
+            if name:
+                polygon = shapely.make_valid(shape(feature["geometry"]))
+                regions.append((name, polygon))
     except (OSError, ValueError, KeyError, AttributeError, TypeError, ShapelyError) as error:
         raise InputError(f"{path} cannot be read as GeoJSON: {error}") from error
     regions = [(name, polygon) for name, polygon in regions if polygon.area > 0]
@@ -156,11 +168,15 @@ def _read(path: Path) -> list[tuple[str, shapely.Geometry]]:
     return regions
 
 
-def _name(feature: Mapping[str, Any]) -> str:
+def _region_name(feature: Mapping[str, Any]) -> str:
+    """Return an annotation's class or else its name, and "" for any other object."""
     properties = feature.get("properties") or {}
-    if properties.get("objectType", properties.get("object_type", "annotation")) != "annotation":
+    object_type = properties.get("objectType", properties.get("object_type", "annotation"))
+    if object_type != "annotation":
         return ""
     classification = properties.get("classification") or {}
     if isinstance(classification, str):
         return classification
-    return str(classification.get("name") or ": ".join(classification.get("names", [])) or properties.get("name") or "")
+    # A derived class, such as "Tumor: Positive", is stored as a list of names.
+    class_name = classification.get("name") or ": ".join(classification.get("names", []))
+    return str(class_name or properties.get("name") or "")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_all, find_axes
+from hrchy_sc._input.columns import FRACTION_PREFIX, IDS, SAMPLES, TYPES, find, find_all, find_axes, find_named
 from hrchy_sc._input.names import simplified
 from hrchy_sc._messages import InputError, listing, logger
 
@@ -17,6 +17,7 @@ from ._table import ROW_NAMES, Table, read_table, stem
 from ._vendors import without_rejects
 
 _CONTROL = re.compile(r"blank[-_]|negprb|negative\d|negcontrol|systemcontrol|falsecode", re.IGNORECASE)
+_USUAL_KEYS = {"cell_id": IDS, "sample": SAMPLES, "fov": ("fov",)}
 
 
 class SecondTable:
@@ -31,20 +32,29 @@ class SecondTable:
         encoding: str = "utf-8-sig",
         decimal: str | None = None,
     ) -> None:
-        self._cell_type_key, self._given = cell_type_key, {"cell_id": id_key, "sample": library_key}
+        self._cell_type_key = cell_type_key
+        self._given_keys = {"cell_id": id_key, "sample": library_key}
         self._table = read_table(path, self._roles, encoding, decimal)
         self._keys = self._keys_of(list(self._table.frame))
 
     def _keys_of(self, header: Sequence[str]) -> dict[str, str]:
-        usual = {"cell_id": IDS, "sample": SAMPLES, "fov": ("fov",)}
-        found = {role: find(header, [simplified(self._given.get(role) or role), *usual[role]]) for role in usual}
-        return {role: name for role, name in found.items() if name is not None}
+        """Return the columns to join on, by role: "cell_id", "sample" or "fov"."""
+        keys = {}
+        for role, usual in _USUAL_KEYS.items():
+            preferred = simplified(self._given_keys.get(role) or role)
+            column = find(header, [preferred, *usual])
+            if column is not None:
+                keys[role] = column
+        return keys
 
     def _type_columns(self, header: Sequence[str]) -> list[str]:
-        rest = [name for name in header if name not in {*self._keys_of(header).values(), ROW_NAMES}]
+        key_columns = {*self._keys_of(header).values(), ROW_NAMES}
+        others = [name for name in header if name not in key_columns]
         if self._cell_type_key is not None:
-            return [str(find(rest, (), self._cell_type_key))]
-        return rest if len(rest) == 1 else find_all(rest, (*TYPES, "group"))  # the last is Xenium Explorer's
+            return [find_named(others, self._cell_type_key)]
+        if len(others) == 1:
+            return others
+        return find_all(others, (*TYPES, "group"))  # the last is Xenium Explorer's
 
     def _roles(self, header: Sequence[str]) -> tuple[list[str], list[str]]:
         return [*self._keys_of(header).values(), *self._type_columns(header)], []
@@ -60,17 +70,22 @@ class SecondTable:
 
     def types(self, cells: Table) -> np.ndarray:
         """Return each cell's type."""
-        name = self._table.most_telling(self._type_columns(list(self._table.frame)))
+        candidates = self._type_columns(list(self._table.frame))
+        name = self._table.first_varying(candidates)
         if name is None:
             raise InputError(
                 f"Name the column of cell types in {self._table.path.name}, among {listing(self._table.frame, 20)}."
             )
         types = without_rejects(self._table, self._table.text(name))
-        return np.array([*types, None], object)[self._rows(cells)]
+        rows = self._rows_noting_absent(cells)
+        # A row of -1 picks the appended missing value.
+        return np.array([*types, None], object)[rows]
 
     def fractions(self, cells: Table) -> pd.DataFrame:
         """Return spots × types."""
-        rows, types = self._rows(cells), self._value_columns()
+        rows = self._rows_noting_absent(cells)
+        types = self._value_columns()
+        # A row of -1 picks the appended missing value.
         fractions = pd.DataFrame({name: np.append(self._table.numbers(name), np.nan)[rows] for name in types})
         if all("cell_abundance_w_sf" in name for name in types):  # as cell2location names them
             return fractions.rename(columns=lambda name: FRACTION_PREFIX.sub("", name, 1))
@@ -88,50 +103,68 @@ class SecondTable:
 
     def _value_columns(self) -> pd.Index:
         header = self._table.frame.columns
-        return header.drop([*self._keys.values(), ROW_NAMES, *chain(*find_axes(header))], errors="ignore")
+        coordinate_columns = chain.from_iterable(find_axes(header))
+        return header.drop([*self._keys.values(), ROW_NAMES, *coordinate_columns], errors="ignore")
 
-    def _rows(self, cells: Table) -> np.ndarray:
+    def _rows_noting_absent(self, cells: Table) -> np.ndarray:
         rows = self.rows(cells)
-        if absent := int((rows < 0).sum()):
-            logger.info(f"{absent:,} of {len(rows):,} cells are not in {self._table.path.name}, so they have no type.")
+        n_absent = int((rows < 0).sum())
+        if n_absent:
+            name = self._table.path.name
+            logger.info(f"{n_absent:,} of {len(rows):,} cells are not in {name}, so they have no type.")
         return rows
 
     def rows(self, cells: Table) -> np.ndarray:
         """Return the row of each cell, or -1. The cells' columns are named by their roles."""
         name = self._table.path.name
-        theirs = {role: self._table.text(column) for role, column in self._keys.items()}
-        mine = {role: cells.text(column) for role in theirs if (column := find(cells.frame, [simplified(role)]))}
-        if "cell_id" not in mine:
+        row_keys = {role: self._table.text(column) for role, column in self._keys.items()}
+        cell_keys = {}
+        for role in row_keys:
+            column = find(cells.frame, [simplified(role)])
+            if column:
+                cell_keys[role] = cells.text(column)
+        if "cell_id" not in cell_keys:
             raise InputError(f"To join {name}, both tables need a column of cell IDs. Name it with `id_key`.")
-        if "sample" not in mine and self.has_several_samples():  # a file for each image, and one table for the cohort
-            own = [
-                sample
-                for sample in theirs["sample"].dropna().unique()
-                if stem(cells.path) in {sample, stem(Path(sample))}
-            ]
-            if not own:
-                raise InputError(
-                    f"{cells.path.name} has no column of samples, and its name is none of those in {name} "
-                    f"({listing(theirs['sample'].unique(), 3)}). Rename it, or add the column."
-                )
-            mine["sample"] = pd.Series(own[0], index=cells.frame.index)
-        counter = self._keys["cell_id"] == ROW_NAMES and list(theirs["cell_id"]) == list(
-            map(str, range(len(self._table.frame)))
-        )
-        if counter and not theirs["cell_id"].isin(mine["cell_id"]).all():
+        # There may be a file for each image, and one table for the cohort.
+        if "sample" not in cell_keys and self.has_several_samples():
+            sample = self._sample_named_like(cells, row_keys["sample"])
+            cell_keys["sample"] = pd.Series(sample, index=cells.frame.index)
+        if self._ids_are_row_numbers(row_keys["cell_id"]) and not row_keys["cell_id"].isin(cell_keys["cell_id"]).all():
             raise InputError(f"The first column of {name} only counts its rows. Name its cell IDs with `id_key`.")
 
-        wanted, held = (pd.MultiIndex.from_arrays([keys[role] for role in mine]) for keys in (mine, theirs))
-        for index, where in ((held, name), (wanted, "the table of cells")):
-            if not index.is_unique:
-                raise InputError(
-                    f"{index.duplicated().sum():,} IDs in {where} are repeats, so the tables cannot be joined. If IDs "
-                    "start again in each sample or field of view, both tables need that column."
-                )
-        rows = held.get_indexer(wanted)
+        row_index = _distinct_index([row_keys[role] for role in cell_keys], name)
+        cell_index = _distinct_index(list(cell_keys.values()), "the table of cells")
+        rows = row_index.get_indexer(cell_index)
         if (rows < 0).all():
             raise InputError(
-                f"No cell ID in {name} ({listing(theirs['cell_id'], 3)}) matches one of the cells' "
-                f"({listing(mine['cell_id'], 3)})."
+                f"No cell ID in {name} ({listing(row_keys['cell_id'], 3)}) matches one of the cells' "
+                f"({listing(cell_keys['cell_id'], 3)})."
             )
         return rows
+
+    def _sample_named_like(self, cells: Table, samples: pd.Series) -> str:
+        """Return the sample after which the file of cells is named."""
+        for sample in samples.dropna().unique():
+            if stem(cells.path) in {sample, stem(Path(sample))}:
+                return sample
+        raise InputError(
+            f"{cells.path.name} has no column of samples, and its name is none of those in {self._table.path.name} "
+            f"({listing(samples.unique(), 3)}). Rename it, or add the column."
+        )
+
+    def _ids_are_row_numbers(self, ids: pd.Series) -> bool:
+        """Say whether the IDs are only the index that pandas writes by default."""
+        if self._keys["cell_id"] != ROW_NAMES:
+            return False
+        return list(ids) == [str(row) for row in range(len(ids))]
+
+
+def _distinct_index(keys: list[pd.Series], where: str) -> pd.MultiIndex:
+    """Return the index to join on, or refuse one with repeats."""
+    index = pd.MultiIndex.from_arrays(keys)
+    if not index.is_unique:
+        raise InputError(
+            f"{index.duplicated().sum():,} IDs in {where} are repeats, so the tables cannot be joined. If IDs "
+            "start again in each sample or field of view, both tables need that column."
+        )
+    return index

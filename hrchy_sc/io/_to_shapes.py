@@ -50,5 +50,7 @@ def to_shapes(
     if table.empty:
         raise InputError("No instance is large enough. Lower `min_cells`.")
     layout = result.layout()
-    rows = layout.rows()[table["sample"].iloc[0]]
-    return ShapesModel.parse(table, transformations=transformations_of(adata, result.adata, layout.xy, rows))
+    sample_name = table["sample"].iloc[0]
+    rows = layout.rows()[sample_name]
+    transformations = transformations_of(adata, result.adata, layout.xy, rows)
+    return ShapesModel.parse(table, transformations=transformations)

@@ -53,8 +53,9 @@ def write_xenium_groups(
     if not ids.is_unique:
         raise InputError("The cell IDs are not distinct. Put Xenium's own in `obs['cell_id']`.")
     labels = result.labels(level)[rows]
-    colors = result.colors(level).map(hex_color).to_numpy()[labels.codes]
-    write_csv(pd.DataFrame({"cell_id": ids, "group": labels, "color": colors}), Path(path), marked=False)
+    palette = result.colors(level).map(hex_color).to_numpy()
+    groups = pd.DataFrame({"cell_id": ids, "group": labels, "color": palette[labels.codes]})
+    write_csv(groups, Path(path), marked=False)
 
 
 def cell_ids(result: Result) -> pd.Index:
