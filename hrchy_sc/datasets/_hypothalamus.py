@@ -7,6 +7,8 @@ from hrchy_sc.io import read_cytocommunity
 
 from ._download import fetch
 
+_SAMPLE = "bregma-0.14"
+
 
 def hypothalamus() -> AnnData:
     """Load a section of the mouse hypothalamus: MERFISH, 5,926 cells, 15 types (Moffitt et al., Science 2018).
@@ -20,7 +22,7 @@ def hypothalamus() -> AnnData:
     --------
     >>> adata = hs.datasets.hypothalamus()  # doctest: +SKIP
     """
-    files = fetch(*(f"bregma-0.14_{part}.txt" for part in ("Coordinates", "CellTypeLabel", "fineGT")))
-    adata = read_cytocommunity(files[0].parent, samples=["bregma-0.14"])
+    files = fetch(f"{_SAMPLE}_Coordinates.txt", f"{_SAMPLE}_CellTypeLabel.txt", f"{_SAMPLE}_fineGT.txt")
+    adata = read_cytocommunity(files[0].parent, samples=[_SAMPLE])
     adata.uns[UNIT] = "µm"
     return adata

@@ -19,8 +19,9 @@ Shape = Literal["patches", "layers", "rings", "follicles"]
 
 _SPACING = 10.0  # µm between cells
 _SHARED_TYPES = 4
-_COUNTS = 200
-_CHUNK = 20_000
+_COUNTS_PER_CELL = 200
+_CHUNK_ROWS = 20_000
+_N_WAVES = 8
 
 
 def simulate(
@@ -79,139 +80,214 @@ def simulate(
     6000
     """
     one_of(shape, get_args(Shape), "shape")
-    each = list(n_cells) if isinstance(n_cells, Sequence) else [n_cells] * whole_number(n_samples, "n_samples")
-    each = [whole_number(n, "n_cells") for n in each]
+    if not isinstance(n_cells, Sequence):
+        n_cells = [n_cells] * whole_number(n_samples, "n_samples")
+    sample_sizes = [whole_number(n, "n_cells") for n in n_cells]
     whole_number(n_follicles, "n_follicles")
     if not 0 <= noise <= 1 or not variation >= 0:
         raise InputError("`noise` must be between 0 and 1, and `variation` at least 0.")
+
+    # The order of the draws decides what a seed gives, and tests and documented figures rely on that.
     generator = np.random.default_rng(seed_of(rng))
-    paths, shares = _leaves(_draw_sizes(n_cn, n_tc, generator) if sizes is None else sizes)
-    frequencies = _frequencies(paths, generator)
-    frequencies = (1 - noise) * frequencies + noise / frequencies.shape[1]
+    if sizes is None:
+        sizes = _draw_sizes(n_cn, n_tc, generator)
+    paths, cn_sizes = _flatten_tree(sizes)
+    frequencies = _draw_frequencies(paths, generator)
+    n_types = frequencies.shape[1]
+    frequencies = (1 - noise) * frequencies + noise / n_types
 
-    places, leaves = [], []
-    for n in each:
-        xy = _lattice(n) if cells_per_spot else generator.random((n, 2)) * np.sqrt(n)
-        varied = shares * np.exp(variation * generator.normal(size=paths.max() + 1)[paths].sum(axis=1))
-        places.append(xy * _SPACING * np.sqrt(cells_per_spot or 1))
-        leaves.append(_plant(xy, paths, varied, shape, n_follicles, generator))
-    leaf = np.concatenate(leaves)
+    xy_by_sample = []
+    cn_by_sample = []
+    for n in sample_sizes:
+        xy = _hexagonal_lattice(n) if cells_per_spot else generator.random((n, 2)) * np.sqrt(n)
+        node_effects = generator.normal(size=paths.max() + 1)
+        varied_sizes = cn_sizes * np.exp(variation * node_effects[paths].sum(axis=1))
+        xy_by_sample.append(xy * _SPACING * np.sqrt(cells_per_spot or 1))
+        cn_by_sample.append(_assign_cns(xy, paths, varied_sizes, shape, n_follicles, generator))
+    cn = np.concatenate(cn_by_sample)
 
-    names = [f"sample{i + 1}" for i in range(len(each))]
-    obs = {"sample": pd.Categorical.from_codes(np.repeat(np.arange(len(each)), each), names)}
-    levels = ["TC", *(f"level{i}" for i in range(paths.shape[1] - 1, 1, -1)), "CN"]
-    for level, nodes in zip(levels, paths.T, strict=True):
-        codes = np.unique(nodes, return_inverse=True)[1]
-        categories = [f"true {level} {i + 1}" for i in range(codes.max() + 1)]
-        obs[f"truth_{level}"] = pd.Categorical.from_codes(codes[leaf], categories).remove_unused_categories()
-    adata = AnnData(obs=pd.DataFrame(obs, index=np.arange(len(leaf)).astype(str)))
-    adata.obsm["spatial"] = np.concatenate(places)
+    adata = AnnData(obs=_samples_and_truth(sample_sizes, paths, cn))
+    adata.obsm["spatial"] = np.concatenate(xy_by_sample)
     adata.uns[UNIT] = "µm"
-    types = [f"type {i + 1}" for i in range(frequencies.shape[1])]
+    type_names = [f"type {i + 1}" for i in range(n_types)]
     if cells_per_spot is None:
-        # Each CN's cumulative frequencies fill one unit of a line, so one search draws the types of all cells.
-        line = (np.arange(len(paths))[:, None] + frequencies.cumsum(axis=1)).ravel()
-        drawn = np.searchsorted(line, leaf + generator.random(len(leaf))) % len(types)
-        adata.obs["cell_type"] = pd.Categorical.from_codes(drawn, types)
-        cells = membership(drawn).T
+        type_codes = _draw_types(frequencies, cn, generator)
+        adata.obs["cell_type"] = pd.Categorical.from_codes(type_codes, type_names)
+        type_counts = membership(type_codes).T
     else:
-        cells = generator.multinomial(whole_number(cells_per_spot, "cells_per_spot"), frequencies[leaf])
-        adata.obsm[PROPORTIONS] = pd.DataFrame(cells / cells_per_spot, index=adata.obs_names, columns=types)
-    if whole_number(n_genes, "n_genes", least=0):
-        var = pd.DataFrame(index=[f"gene {i + 1}" for i in range(n_genes)])
-        counts = _draw_counts(sparse.csr_array(cells), n_genes, generator)
-        return AnnData(counts, adata.obs, var, obsm=dict(adata.obsm), uns=adata.uns)
-    return adata
+        type_counts = generator.multinomial(whole_number(cells_per_spot, "cells_per_spot"), frequencies[cn])
+        adata.obsm[PROPORTIONS] = pd.DataFrame(type_counts / cells_per_spot, index=adata.obs_names, columns=type_names)
+
+    if whole_number(n_genes, "n_genes", least=0) == 0:
+        return adata
+    var = pd.DataFrame(index=[f"gene {i + 1}" for i in range(n_genes)])
+    counts = _draw_counts(sparse.csr_array(type_counts), n_genes, generator)
+    return AnnData(counts, adata.obs, var, obsm=dict(adata.obsm), uns=adata.uns)
 
 
-def _draw_counts(cells: sparse.csr_array, n_genes: int, rng: np.random.Generator) -> sparse.csr_matrix:
-    """Draw counts for rows × types of cells. Each type has some genes far above their usual rate."""
-    shape = cells.shape[1], n_genes
-    rates = rng.lognormal(0, 1, n_genes) * np.where(rng.random(shape) < 0.15, 8, 1)
-    rates *= _COUNTS / rates.sum(axis=1, keepdims=True)
-    parts = []
-    for first in range(0, cells.shape[0], _CHUNK):
-        expected = cells[first : first + _CHUNK] @ rates
+def _samples_and_truth(sample_sizes: list[int], paths: np.ndarray, cn: np.ndarray) -> pd.DataFrame:
+    """Return `obs`, with each cell's sample and its true structure at each level."""
+    n_samples = len(sample_sizes)
+    sample_codes = np.repeat(np.arange(n_samples), sample_sizes)
+    sample_names = [f"sample{i + 1}" for i in range(n_samples)]
+    obs = {"sample": pd.Categorical.from_codes(sample_codes, sample_names)}
+
+    n_levels = paths.shape[1]
+    middle_levels = [f"level{i}" for i in range(n_levels - 1, 1, -1)]
+    for level, nodes in zip(["TC", *middle_levels, "CN"], paths.T, strict=True):
+        structures, structure_of_cn = np.unique(nodes, return_inverse=True)
+        categories = [f"true {level} {i + 1}" for i in range(len(structures))]
+        truth = pd.Categorical.from_codes(structure_of_cn[cn], categories)
+        obs[f"truth_{level}"] = truth.remove_unused_categories()
+    return pd.DataFrame(obs, index=np.arange(len(cn)).astype(str))
+
+
+def _draw_types(frequencies: np.ndarray, cn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw each cell's type from its CN's frequencies, by inverse transform sampling."""
+    n_cn, n_types = frequencies.shape
+    # The cumulative frequencies of CN i are shifted to run from i to i + 1, so that one search serves all cells.
+    cumulative = np.arange(n_cn)[:, None] + frequencies.cumsum(axis=1)
+    draws = cn + rng.random(len(cn))
+    return np.searchsorted(cumulative.ravel(), draws) % n_types
+
+
+def _draw_counts(type_counts: sparse.csr_array, n_genes: int, rng: np.random.Generator) -> sparse.csr_matrix:
+    """Draw Poisson counts, given the cells of each type in each row. Each type has some marker genes."""
+    n_rows, n_types = type_counts.shape
+    base_rates = rng.lognormal(0, 1, n_genes)
+    is_marker = rng.random((n_types, n_genes)) < 0.15
+    rates = base_rates * np.where(is_marker, 8, 1)
+    rates *= _COUNTS_PER_CELL / rates.sum(axis=1, keepdims=True)
+    chunks = []
+    for first in range(0, n_rows, _CHUNK_ROWS):
+        expected = type_counts[first : first + _CHUNK_ROWS] @ rates
         depth = rng.lognormal(0, 0.3, (len(expected), 1))
-        parts.append(sparse.csr_matrix(rng.poisson(expected * depth).astype(np.float32)))
-    return sparse.vstack(parts, format="csr")
+        counts = rng.poisson(expected * depth)
+        chunks.append(sparse.csr_matrix(counts.astype(np.float32)))
+    return sparse.vstack(chunks, format="csr")
 
 
 def _draw_sizes(n_cn: int, n_tc: int, rng: np.random.Generator) -> list[list[float]]:
-    whole_number(n_cn, "n_cn", least=whole_number(n_tc, "n_tc"), most=MAX_STRUCTURES)
-    groups = np.array_split(rng.uniform(1, 3, n_cn), n_tc)
-    return [sorted(group * scale, reverse=True) for group, scale in zip(groups, np.linspace(2, 1, n_tc), strict=True)]
+    """Return the sizes of each TC's CNs. Those of the first TC are about twice those of the last."""
+    least_cn = whole_number(n_tc, "n_tc")
+    whole_number(n_cn, "n_cn", least=least_cn, most=MAX_STRUCTURES)
+    sizes_by_tc = np.array_split(rng.uniform(1, 3, n_cn), n_tc)
+    scales = np.linspace(2, 1, n_tc)
+    return [sorted(sizes * scale, reverse=True) for sizes, scale in zip(sizes_by_tc, scales, strict=True)]
 
 
-def _leaves(sizes: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each CN's nodes from the top down, numbered across all levels, and its size."""
+def _flatten_tree(sizes: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the paths and each CN's size.
 
-    def walk(node: Any, path: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], float]]:
+    The paths are CNs × levels: the nodes from a CN's TC down to the CN itself. Nodes are numbered across all levels.
+    """
+
+    def walk(node: Any, position: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], float]]:
         if isinstance(node, Sequence | np.ndarray) and not isinstance(node, str):
             for i, child in enumerate(node):
-                yield from walk(child, (*path, i))
+                yield from walk(child, (*position, i))
         else:
-            yield path, positive(node, "sizes")
+            yield position, positive(node, "sizes")
 
-    leaves = dict(walk(sizes, ()))
-    if len(depths := {len(path) for path in leaves}) != 1 or (depth := depths.pop()) < 2:
+    size_at = dict(walk(sizes, ()))
+    depths = {len(position) for position in size_at}
+    if len(depths) != 1 or min(depths) < 2:
         raise InputError("`sizes` must be lists of lists, all equally deep, such as [[60, 30], [6, 4]].")
-    number: dict[tuple[int, ...], int] = {}
-    paths = [[number.setdefault(path[: i + 1], len(number)) for i in range(depth)] for path in leaves]
-    return np.array(paths), np.array(list(leaves.values()))
+
+    node_numbers: dict[tuple[int, ...], int] = {}
+    paths = []
+    for position in size_at:
+        path = []
+        for depth in range(len(position)):
+            node = position[: depth + 1]
+            if node not in node_numbers:
+                node_numbers[node] = len(node_numbers)
+            path.append(node_numbers[node])
+        paths.append(path)
+    return np.array(paths), np.array(list(size_at.values()))
 
 
-def _frequencies(paths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mix a common background with a part for each of a CN's nodes, which has one marker and a few chance types."""
-    nodes = paths.max() + 1
-    types = nodes + _SHARED_TYPES
-    parts = 0.6 * np.eye(nodes, types) + 0.4 * rng.dirichlet(np.full(types, 0.2), nodes)
-    return 0.2 * rng.dirichlet(np.full(types, 2.0)) + 0.8 * parts[paths].mean(axis=1)
+def _draw_frequencies(paths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return CNs × types: a common background, mixed with a composition for each node on a CN's path."""
+    n_nodes = paths.max() + 1
+    n_types = n_nodes + _SHARED_TYPES
+    own_type = np.eye(n_nodes, n_types)
+    random_types = rng.dirichlet(np.full(n_types, 0.2), n_nodes)
+    node_compositions = 0.6 * own_type + 0.4 * random_types
+    background = rng.dirichlet(np.full(n_types, 2.0))
+    return 0.2 * background + 0.8 * node_compositions[paths].mean(axis=1)
 
 
-def _lattice(n: int) -> np.ndarray:
-    row, column = np.divmod(np.arange(n), int(np.ceil(np.sqrt(n * 0.866))))
-    return np.column_stack([column + row % 2 / 2, row * np.sqrt(3) / 2])
+def _hexagonal_lattice(n: int) -> np.ndarray:
+    n_columns = int(np.ceil(np.sqrt(n * 0.866)))  # rows are √3/2 apart, so this gives a square
+    row, column = np.divmod(np.arange(n), n_columns)
+    x = column + (row % 2) / 2
+    y = row * np.sqrt(3) / 2
+    return np.column_stack([x, y])
 
 
-def _plant(
-    xy: np.ndarray, paths: np.ndarray, shares: np.ndarray, shape: Shape, n_follicles: int, rng: np.random.Generator
+def _assign_cns(
+    xy: np.ndarray, paths: np.ndarray, cn_sizes: np.ndarray, shape: Shape, n_follicles: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return each cell's CN. Structures are bands of a smooth function, cut at quantiles for exact sizes."""
+    """Return each cell's CN. Structures are bands of a smooth field, cut at quantiles for exact sizes."""
     side = np.sqrt(len(xy))
+    all_rows = np.arange(len(xy))
+    if shape == "patches":
+        rows_by_cn = _patches(xy, paths, cn_sizes, rng)
+    elif shape == "layers":
+        height = xy[:, 1] + 0.015 * side * _random_field(xy, side, rng)
+        rows_by_cn = _split_at_quantiles(all_rows, height, cn_sizes)
+    else:
+        n_centres = 1 if shape == "rings" else n_follicles
+        centres = _draw_centres(n_centres, side, rng)
+        distance, _ = KDTree(centres).query(xy)
+        rows_by_cn = _split_at_quantiles(all_rows, -distance, cn_sizes)
+    cn = np.empty(len(xy), int)
+    for i, rows in enumerate(rows_by_cn):
+        cn[rows] = i
+    return cn
 
-    def waves(rows: np.ndarray, length: float) -> np.ndarray:
-        angle = rng.uniform(0, 2 * np.pi, 8)
-        vectors = 2 * np.pi / length * rng.uniform(0.5, 1.2, 8) * np.array([np.cos(angle), np.sin(angle)])
-        return np.cos(xy[rows] @ vectors + rng.uniform(0, 2 * np.pi, 8)).sum(axis=1)
 
-    def cut(rows: np.ndarray, height: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-        return np.split(
-            rows[np.argsort(height)], np.round(weights.cumsum()[:-1] / weights.sum() * len(rows)).astype(int)
-        )
+def _patches(xy: np.ndarray, paths: np.ndarray, cn_sizes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return the rows of each CN. From the top down, each node is split off its parent along a new random field."""
+    wavelength = min(np.sqrt(len(xy)) * 1.2, 100)
 
-    def divide(rows: np.ndarray, members: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+    def divide(rows: np.ndarray, cns: np.ndarray, depth: int) -> Iterator[np.ndarray]:
         if depth == paths.shape[1]:
             yield rows
             return
-        for node in np.unique(paths[members, depth]):
-            mine = paths[members, depth] == node
-            weights = np.array([shares[members[mine]].sum(), shares[members[~mine]].sum()])
-            taken, rows = cut(rows, waves(rows, min(side * 1.2, 100)), weights)
-            yield from divide(taken, members[mine], depth + 1)
-            members = members[~mine]
+        for node in np.unique(paths[cns, depth]):
+            in_node = paths[cns, depth] == node
+            node_cns = cns[in_node]
+            cns = cns[~in_node]
+            sizes = np.array([cn_sizes[node_cns].sum(), cn_sizes[cns].sum()])
+            field = _random_field(xy[rows], wavelength, rng)
+            node_rows, rows = _split_at_quantiles(rows, field, sizes)
+            yield from divide(node_rows, node_cns, depth + 1)
 
-    everyone = np.arange(len(xy))
-    if shape == "patches":
-        parts = list(divide(everyone, np.arange(len(paths)), 0))
-    elif shape == "layers":
-        parts = cut(everyone, xy[:, 1] + 0.015 * side * waves(everyone, side), shares)
-    else:
-        across = int(np.ceil(np.sqrt(count := 1 if shape == "rings" else n_follicles)))
-        sites = np.column_stack(np.divmod(rng.choice(across**2, count, replace=False), across))
-        centres = (sites + 0.5 + rng.uniform(-0.08, 0.08, (count, 2))) * side / across
-        parts = cut(everyone, -KDTree(centres).query(xy)[0], shares)
-    leaf = np.empty(len(xy), int)
-    for i, rows in enumerate(parts):
-        leaf[rows] = i
-    return leaf
+    return list(divide(np.arange(len(xy)), np.arange(len(paths)), 0))
+
+
+def _random_field(xy: np.ndarray, wavelength: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a sum of plane waves, with random directions and phases, at these points."""
+    angles = rng.uniform(0, 2 * np.pi, _N_WAVES)
+    wave_numbers = 2 * np.pi / wavelength * rng.uniform(0.5, 1.2, _N_WAVES)
+    phases = rng.uniform(0, 2 * np.pi, _N_WAVES)
+    wave_vectors = wave_numbers * np.array([np.cos(angles), np.sin(angles)])
+    return np.cos(xy @ wave_vectors + phases).sum(axis=1)
+
+
+def _split_at_quantiles(rows: np.ndarray, values: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """Sort the rows by their values, and split them into groups of these relative sizes."""
+    quantiles = sizes.cumsum()[:-1] / sizes.sum()
+    boundaries = np.round(quantiles * len(rows)).astype(int)
+    return np.split(rows[np.argsort(values)], boundaries)
+
+
+def _draw_centres(count: int, side: float, rng: np.random.Generator) -> np.ndarray:
+    """Return points near the middles of some squares of a grid over the section."""
+    n_across = int(np.ceil(np.sqrt(count)))
+    squares = rng.choice(n_across**2, count, replace=False)
+    corners = np.column_stack(np.divmod(squares, n_across))
+    jitter = rng.uniform(-0.08, 0.08, (count, 2))
+    return (corners + 0.5 + jitter) * side / n_across

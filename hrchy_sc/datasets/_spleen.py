@@ -24,11 +24,13 @@ def spleen() -> AnnData:
     --------
     >>> adata = hs.datasets.spleen()  # doctest: +SKIP
     """
-    with ZipFile(fetch("CODEX_SpleenDataset.zip")[0]) as archive:
-        cells = pd.concat(
-            pd.read_csv(archive.open(f"CODEX_SpleenDataset/{name}.csv")).assign(sample=name)
-            for name in ("BALBc-1", "BALBc-2", "BALBc-3")
-        )
+    (path,) = fetch("CODEX_SpleenDataset.zip")
+    tables = []
+    with ZipFile(path) as archive:
+        for sample in ("BALBc-1", "BALBc-2", "BALBc-3"):
+            table = pd.read_csv(archive.open(f"CODEX_SpleenDataset/{sample}.csv"))
+            tables.append(table.assign(sample=sample))
+    cells = pd.concat(tables)
     zone = cells["Compartment"].where(cells["Compartment"].isin(_COMPARTMENT))
     obs = cells[["sample"]].assign(cell_type=cells["CellType"], truth_CN=zone, truth_TC=zone.map(_COMPARTMENT))
     adata = from_table(obs, cells[["x_coordinate", "y_coordinate"]].to_numpy(float))

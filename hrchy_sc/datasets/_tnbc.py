@@ -22,13 +22,19 @@ def tnbc() -> AnnData:
     --------
     >>> adata = hs.datasets.tnbc()  # doctest: +SKIP
     """
-    listed, outcomes = fetch("ImageNameList.txt", "clinical_data.csv")
-    patients = listed.read_text(encoding="utf-8").split()
-    fetch(*(f"{name}_{part}.txt" for name in patients for part in ("Coordinates", "CellTypeLabel", "GraphLabel")))
-    adata = read_cytocommunity(listed.parent, samples=patients)
-    classes = adata.obs.pop("graph_label").cat.rename_categories({"0": "compartmentalized", "1": "mixed"})
-    clinical = pd.read_csv(outcomes, index_col="ID").rename(index="patient{}".format).reindex(adata.obs["sample"])
-    adata.obs["patient_class"] = classes
+    name_list, clinical_file = fetch("ImageNameList.txt", "clinical_data.csv")
+    patients = name_list.read_text(encoding="utf-8").split()
+    files = []
+    for patient in patients:
+        files += [f"{patient}_Coordinates.txt", f"{patient}_CellTypeLabel.txt", f"{patient}_GraphLabel.txt"]
+    fetch(*files)
+    adata = read_cytocommunity(name_list.parent, samples=patients)
+
+    graph_label = adata.obs.pop("graph_label")
+    adata.obs["patient_class"] = graph_label.cat.rename_categories({"0": "compartmentalized", "1": "mixed"})
+    clinical = pd.read_csv(clinical_file, index_col="ID")
+    clinical = clinical.rename(index=lambda number: f"patient{number}")
+    clinical = clinical.reindex(adata.obs["sample"])
     adata.obs[["survival_days", "event"]] = clinical[["Survival_time", "Survival"]].to_numpy(float)
     adata.uns[UNIT] = "px"
     return adata

@@ -21,7 +21,7 @@ def visium_breast() -> AnnData:
     --------
     >>> adata = hs.datasets.visium_breast()  # doctest: +SKIP
     """
-    files = fetch(*(f"{_SAMPLE}_{part}.txt" for part in ("Coordinates", "NodeAttr", "NodeName")))
+    files = fetch(f"{_SAMPLE}_Coordinates.txt", f"{_SAMPLE}_NodeAttr.txt", f"{_SAMPLE}_NodeName.txt")
     adata = read_cytocommunity(files[0].parent, samples=[_SAMPLE])
     adata.uns[UNIT] = "px"
     return adata
