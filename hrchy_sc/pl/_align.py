@@ -42,29 +42,33 @@ def align(adata: Data, *, level: str = "CN", table_key: str | None = None, ax: A
     result = Result.find(adata, table_key, level=level)
     if not result.param("aligned"):
         raise InputError("Run `hs.tl.align` first.")
-    local, unified, types = (
-        complete_labels(result.adata, level + LOCAL, "level"),
-        result.labels(level),
-        result.cell_types(),
-    )
+    local = complete_labels(result.adata, level + LOCAL, "level")
+    unified = result.labels(level)
+    types = result.cell_types()
+    n_types = len(types.shown)
+
     counts = totals(types.in_order(types.shown), local.codes)
-    joined = unified.codes[np.unique(local.codes, return_index=True)[1]]
-    fractions = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12))[np.argsort(joined, kind="stable")]
-    sizes = np.bincount(joined)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
+    _, first_cell_of_local = np.unique(local.codes, return_index=True)
+    unified_of_local = unified.codes[first_cell_of_local]
+    fractions = fractions[np.argsort(unified_of_local, kind="stable")]
+
+    n_members = np.bincount(unified_of_local)
+    n_blocks = len(n_members)
     # Blocks are equally high, so that a structure of few samples still has room for its name.
-    edges = np.append(0, np.cumsum(np.repeat(1 / sizes, sizes)))
-    labels = [f"{short(name)} ({size})" for name, size in zip(unified.categories, sizes, strict=True)]
-    drawn = panel(
-        ax,
-        0.18 * min(len(types.shown), 150) + inches(labels) + 2,
-        max(0.35 * len(sizes), 2) + inches(types.shown) + 0.4,
-    )
-    mesh = drawn.pcolormesh(
-        np.arange(len(types.shown) + 1) - 0.5, edges - 0.5, fractions, cmap="Blues", rasterized=True
-    )
-    drawn.hlines(np.arange(1, len(sizes)) - 0.5, -0.5, len(types.shown) - 0.5, color="black", linewidth=0.5)
-    label_ticks(drawn, "x", types.shown, rotate=True)
-    label_ticks(drawn, "y", labels)
-    drawn.set(ylim=(len(sizes) - 0.5, -0.5), ylabel=f"Unified {level} (members)")
-    finish(figure_of(drawn).colorbar(mesh, ax=drawn, label="Share of the cells", format=PercentFormatter(1, 0)).ax)
-    return finish(drawn)
+    row_heights = np.repeat(1 / n_members, n_members)
+    y_edges = np.append(0, np.cumsum(row_heights)) - 0.5
+    x_edges = np.arange(n_types + 1) - 0.5
+    labels = [f"{short(name)} ({count})" for name, count in zip(unified.categories, n_members, strict=True)]
+
+    width = 0.18 * min(n_types, 150) + inches(labels) + 2
+    height = max(0.35 * n_blocks, 2) + inches(types.shown) + 0.4
+    ax = panel(ax, width, height)
+    mesh = ax.pcolormesh(x_edges, y_edges, fractions, cmap="Blues", rasterized=True)
+    ax.hlines(np.arange(1, n_blocks) - 0.5, -0.5, n_types - 0.5, color="black", linewidth=0.5)
+    label_ticks(ax, "x", types.shown, rotate=True)
+    label_ticks(ax, "y", labels)
+    ax.set(ylim=(n_blocks - 0.5, -0.5), ylabel=f"Unified {level} (members)")
+    colorbar = figure_of(ax).colorbar(mesh, ax=ax, label="Share of the cells", format=PercentFormatter(1, 0))
+    finish(colorbar.ax)
+    return finish(ax)

@@ -11,7 +11,8 @@ from hrchy_sc._result.write import stored_table
 
 from ._canvas import finish, inches, label_ticks, panel
 
-_SIZES, _SHAPES = ("n_cells", "area", "perimeter"), ("circularity", "solidity", "elongation")
+_SIZES = ("n_cells", "area", "perimeter")
+_SHAPES = ("circularity", "solidity", "elongation")
 
 
 def components(
@@ -53,18 +54,20 @@ def components(
     """
     result = Result.find(adata, table_key, level=level)
     one_of(measure, _SIZES + _SHAPES, "measure")
-    table, colors = stored_table(result.adata, key or f"{level}_component", "components"), result.colors(level)
-    table = table[table["structure"].isin(colors.index) & table["sample"].isin(result.samples().categories)]
-    row = colors.index.get_indexer(table["structure"])
-    labels = [
-        f"{name} ({count})" for name, count in zip(colors.index, np.bincount(row, minlength=len(colors)), strict=True)
-    ]
-    drawn = panel(ax, 4 + inches(labels), 0.35 * len(colors) + 1)
-    y = row + np.random.default_rng(0).uniform(-0.25, 0.25, len(row))
-    drawn.scatter(table[measure], y, s=12, c=colors.to_numpy()[row], linewidths=0, rasterized=len(row) > 5000)
-    label_ticks(drawn, "y", labels)
-    drawn.set(xlabel=measure, ylabel=f"{level} (instances)", ylim=(len(colors) - 0.5, -0.5))
+    table = stored_table(result.adata, key or f"{level}_component", "components")
+    colors = result.colors(level)
+    structures = colors.index
+    table = table[table["structure"].isin(structures) & table["sample"].isin(result.samples().categories)]
+    row = structures.get_indexer(table["structure"])
+    n_instances = np.bincount(row, minlength=len(structures))
+    labels = [f"{name} ({count})" for name, count in zip(structures, n_instances, strict=True)]
+
+    ax = panel(ax, 4 + inches(labels), 0.35 * len(structures) + 1)
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(row))
+    ax.scatter(table[measure], row + jitter, s=12, c=colors.to_numpy()[row], linewidths=0, rasterized=len(row) > 5000)
+    label_ticks(ax, "y", labels)
+    ax.set(xlabel=measure, ylabel=f"{level} (instances)", ylim=(len(structures) - 0.5, -0.5))
     if measure in _SIZES and table[measure].max() > 20 * table[measure].min():
-        drawn.set_xscale("log")
-        drawn.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
-    return finish(drawn)
+        ax.set_xscale("log")
+        ax.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
+    return finish(ax)

@@ -55,21 +55,30 @@ def composition(
     """
     result = Result.find(adata, table_key, level=level)
     result.require_shared()
+
+    def fractions_at(name: str) -> pd.DataFrame:
+        table = get_composition(adata, level=name, patient_key=patient_key, table_key=table_key)
+        return wide(table, "fraction")
+
     if groupby is None:
-        bars, top = (
-            wide(get_composition(adata, level=name, patient_key=patient_key, table_key=table_key), "fraction")
-            for name in (level, result.levels[-1])
-        )
-        bars = bars.iloc[np.argsort(-top.iloc[:, 0].to_numpy(), kind="stable")]
+        bars = fractions_at(level)
+        first_tc_share = fractions_at(result.levels[-1]).iloc[:, 0].to_numpy()
+        bars = bars.iloc[np.argsort(-first_tc_share, kind="stable")]
     else:
         cohort, groups = Cohort.grouped(result, groupby, clinical, patient_key)
-        by_group = wide(shares(result, level, cohort.of_cells()), "fraction").groupby(groups, observed=True)
-        bars = by_group.mean().set_axis([f"{name} ({size})" for name, size in by_group.size().items()])
-    drawn = panel(ax, 4.5 + inches(bars.index), max(axis_length(len(bars), 0.15), 1.5) + 0.7)
-    stacked_bars(drawn, bars.to_numpy(), list(result.colors(level)))
-    label_ticks(drawn, "y", list(bars.index))
-    label = "Mean share of a patient's tissue" if groupby else "Share of the tissue"
-    drawn.set(xlabel=label, xlim=(0, 1), ylim=(len(bars) - 0.4, -0.6))
-    drawn.xaxis.set_major_formatter(PercentFormatter(1))
-    add_key(drawn, Key.nested(result, [level]), own_figure=ax is None)
-    return finish(drawn)
+        by_patient = wide(shares(result, level, cohort.of_cells()), "fraction")
+        by_group = by_patient.groupby(groups, observed=True)
+        labels = [f"{name} ({n_patients})" for name, n_patients in by_group.size().items()]
+        bars = by_group.mean().set_axis(labels)
+
+    own_figure = ax is None
+    width = 4.5 + inches(bars.index)
+    height = max(axis_length(len(bars), 0.15), 1.5) + 0.7
+    ax = panel(ax, width, height)
+    stacked_bars(ax, bars.to_numpy(), list(result.colors(level)))
+    label_ticks(ax, "y", list(bars.index))
+    xlabel = "Mean share of a patient's tissue" if groupby else "Share of the tissue"
+    ax.set(xlabel=xlabel, xlim=(0, 1), ylim=(len(bars) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    add_key(ax, Key.nested(result, [level]), own_figure=own_figure)
+    return finish(ax)

@@ -7,16 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hrchy_sc._input.container import Data
-from hrchy_sc._result.cohort import Cohort
 from hrchy_sc._result.contacts import Contacts
 from hrchy_sc._result.features.geometry import Geometry
-from hrchy_sc._result.patients import patient_codes
 from hrchy_sc._result.result import Result
 
 from ._canvas import FONT, finish, grid, inches, label_ticks, short
+from ._groups import patients_and_groups, rows_by_parent
 from ._types import GREY
 
-_LIMIT = 3
+_COLOR_LIMIT = 3
 
 
 def contacts(
@@ -57,34 +56,33 @@ def contacts(
     """
     result = Result.find(adata, table_key, level=level)
     result.require_shared()
-    if groupby is None:
-        case = patient_codes(result, patient_key)
-        groups = pd.Categorical([""] * (int(case.max()) + 1))
-    else:
-        cohort, groups = Cohort.grouped(result, groupby, clinical, patient_key)
-        case = cohort.case
-    ratio = Contacts.of(result, level, Geometry.measure(result, case, ["contacts"], [level])).log2_ratio
+    patients, groups = patients_and_groups(result, groupby, clinical, patient_key)
+    geometry = Geometry.measure(result, patients, ["contacts"], [level])
+    log2_ratio = Contacts.of(result, level, geometry).log2_ratio
 
     parents = result.parents(level)
     side = 0.22 * len(parents) + inches(parents.index) + 1.4
     figure, axes = grid(len(groups.categories), 3, side + 0.6, side)
-    colors = colormaps["RdBu_r"].with_extremes(bad=GREY)
+    cmap = colormaps["RdBu_r"].with_extremes(bad=GREY)
     for name, ax in zip(groups.categories, axes, strict=True):
-        of_group = np.ma.masked_invalid(ratio[groups == name])
-        image = ax.imshow(of_group.mean(axis=0), cmap=colors, vmin=-_LIMIT, vmax=_LIMIT, interpolation="nearest")
-        _label(ax, parents)
-        patients = f"{len(of_group)} patients" if len(of_group) > 1 else ""
-        ax.set_title(", ".join(filter(None, [short(name), patients])))
+        of_group = np.ma.masked_invalid(log2_ratio[groups == name])
+        mean = of_group.mean(axis=0)
+        image = ax.imshow(mean, cmap=cmap, vmin=-_COLOR_LIMIT, vmax=_COLOR_LIMIT, interpolation="nearest")
+        _label_structures(ax, parents)
+        title_parts = [short(name)] if name else []
+        if len(of_group) > 1:
+            title_parts.append(f"{len(of_group)} patients")
+        ax.set_title(", ".join(title_parts))
     figure.colorbar(image, ax=axes, label="log₂ border over expected", extend="both", shrink=0.7)
     return finish(figure)
 
 
-def _label(ax: Axes, parents: pd.Series) -> None:
+def _label_structures(ax: Axes, parents: pd.Series) -> None:
     label_ticks(ax, "x", list(parents.index), rotate=True)
     label_ticks(ax, "y", list(parents.index))
-    for parent, rows in pd.Series(range(len(parents))).groupby(parents.to_numpy()):
-        if rows.min():
+    transform = ax.get_yaxis_transform()
+    for parent, rows in rows_by_parent(parents):
+        if rows.min() > 0:
             ax.axhline(rows.min() - 0.5, color="black", linewidth=0.8)
             ax.axvline(rows.min() - 0.5, color="black", linewidth=0.8)
-        beside = ax.get_yaxis_transform()
-        ax.text(1.02, rows.mean(), short(parent), transform=beside, va="center", rotation=270, fontsize=FONT)
+        ax.text(1.02, rows.mean(), short(parent), transform=transform, va="center", rotation=270, fontsize=FONT)

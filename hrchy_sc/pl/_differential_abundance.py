@@ -59,25 +59,24 @@ def differential_abundance(
     """
     one_of(relative_to, ("parent", "tissue"), "relative_to")
     stored = stored_table(table_of(adata, table_key), key, "differential_abundance")
-    table, dots = (_with_features(stored[name]) for name in ("table", "patients"))
-    tests = table.sort_values("p_value").drop_duplicates("feature").sort_index().set_index("feature")
-    if features is not None:
-        for name in key_list(features):
-            one_of(name, tests.index, "features")
-        tests = tests.loc[key_list(features)]
-    elif (tests["kind"] == "shares").all():
-        tests = tests[(tests["relative_to"] == relative_to) | (tests["parent"] == "")]
-    else:
-        tests = tests.sort_values("p_value", kind="stable").head(_STRONGEST)
+    table = _with_features(stored["table"])
+    patient_values = _with_features(stored["patients"])
+    tests = _tests_to_draw(table, features, relative_to)
 
-    trend = is_continuous(dots["condition"])
-    conditions = ["", "", ""] if trend else list(dots["condition"].cat.categories)
-    rotate = inches(conditions) * len(conditions) > 2.6
-    width = max(max(0 if rotate else inches(conditions), 0.5) * len(conditions) + 0.9, 1.9)
-    figure, axes = grid(len(tests), max(int(12 / width), 1), width, 2.2 + rotate * inches(conditions))
+    is_trend = is_continuous(patient_values["condition"])
+    # A continuous condition gets a panel as wide as for three conditions.
+    conditions = ["", "", ""] if is_trend else list(patient_values["condition"].cat.categories)
+    label_length = inches(conditions)
+    rotate = label_length * len(conditions) > 2.6
+    condition_width = 0.5 if rotate else max(label_length, 0.5)
+    width = max(condition_width * len(conditions) + 0.9, 1.9)
+    height = 2.2 + label_length if rotate else 2.2
+    n_columns = max(int(12 / width), 1)
+    figure, axes = grid(len(tests), n_columns, width, height)
+
     for (name, test), ax in zip(tests.iterrows(), axes, strict=True):
-        patients = dots[dots["feature"] == name].dropna(subset="value")
-        if trend:
+        patients = patient_values[patient_values["feature"] == name].dropna(subset="value")
+        if is_trend:
             ax.scatter(patients["condition"], patients["value"], s=10, color="black", linewidths=0)
             ax.set_xlabel(test["condition"])
         else:
@@ -85,11 +84,26 @@ def differential_abundance(
         title = name
         if test["kind"] == "shares":
             title = test["structure"]
-            whole = test["parent"] if test["relative_to"] == "parent" else "the tissue"
-            ax.set(ylabel=wrapped(f"Share of {whole}", 24), ylim=(0, None))
+            denominator = test["parent"] if test["relative_to"] == "parent" else "the tissue"
+            ax.set(ylabel=wrapped(f"Share of {denominator}", 24), ylim=(0, None))
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         ax.set_title(f"{wrapped(title, 24)}\n{significance('FDR', test['fdr'])}")
     return finish(figure)
+
+
+def _tests_to_draw(table: pd.DataFrame, features: str | Sequence[str] | None, relative_to: str) -> pd.DataFrame:
+    """Return, for each feature that gets a panel, its comparison with the smallest p-value."""
+    tests = table.sort_values("p_value").drop_duplicates("feature")
+    tests = tests.sort_index().set_index("feature")
+    if features is not None:
+        names = key_list(features)
+        for name in names:
+            one_of(name, tests.index, "features")
+        return tests.loc[names]
+    if (tests["kind"] == "shares").all():
+        is_top_level = tests["parent"] == ""
+        return tests[(tests["relative_to"] == relative_to) | is_top_level]
+    return tests.sort_values("p_value", kind="stable").head(_STRONGEST)
 
 
 def _with_features(table: pd.DataFrame) -> pd.DataFrame:

@@ -54,22 +54,30 @@ def enrichment(
     if not isinstance(adata, pd.DataFrame):
         adata = run_enrichment(adata, level=level, against=against, table_key=table_key, copy=True)
     table = _pooled(adata)
-    fraction = table["fraction"].unstack(fill_value=0)
-    fraction = fraction[fraction.max().nlargest(whole_number(max_types, "max_types")).index]
-    # Each type goes to the structure that it marks most, which puts the large dots on a diagonal.
-    marks = (table["fraction"] * table["change"]).unstack(fill_value=0)[fraction.columns].to_numpy()
-    names = fraction.columns[np.lexsort([-marks.max(axis=0), marks.argmax(axis=0)])]
+    names = _types_to_draw(table, whole_number(max_types, "max_types"))
     return dot_plot(table, names, "log₂ fold change", ax)
+
+
+def _types_to_draw(table: pd.DataFrame, max_types: int) -> pd.Index:
+    """Return the types with the largest fractions, in an order that puts the large dots on a diagonal."""
+    fractions = table["fraction"].unstack(fill_value=0)
+    names = fractions.max().nlargest(max_types).index
+    weighted_change = (table["fraction"] * table["change"]).unstack(fill_value=0)
+    scores = weighted_change[names].to_numpy()
+    best_structure = scores.argmax(axis=0)
+    best_score = scores.max(axis=0)
+    return names[np.lexsort([-best_score, best_structure])]
 
 
 def _pooled(table: pd.DataFrame) -> pd.DataFrame:
     """Add up the samples. Return a row for each structure and type."""
-    size = table.groupby(["sample", "structure"], observed=True)["n_cells"].transform("sum")
-    pairs = table.assign(expected=size * table["background_fraction"], significant=table["fdr"] < 0.05)
-    ways = {"n_cells": "sum", "expected": "sum", "significant": "mean", "parent": "first"}
-    pooled = pairs.groupby(["structure", "cell_type"], observed=True).agg(ways)
+    size_in_sample = table.groupby(["sample", "structure"], observed=True)["n_cells"].transform("sum")
+    table = table.assign(expected=size_in_sample * table["background_fraction"], significant=table["fdr"] < 0.05)
+    aggregations = {"n_cells": "sum", "expected": "sum", "significant": "mean", "parent": "first"}
+    pooled = table.groupby(["structure", "cell_type"], observed=True).agg(aggregations)
+    structure_size = pooled["n_cells"].groupby(level=0, observed=True).transform("sum")
     return pooled.assign(
-        fraction=pooled["n_cells"] / pooled["n_cells"].groupby(level=0, observed=True).transform("sum"),
+        fraction=pooled["n_cells"] / structure_size,
         change=np.log2((pooled["n_cells"] + 0.5) / (pooled["expected"] + 0.5)),
         significant=pooled["significant"] > 0.5,
     )

@@ -59,12 +59,15 @@ def explore(
     result = Result.find(adata, table_key, key=key)
     if save is not None and Path(save).suffix.lower() not in {".html", ".htm"}:
         raise InputError(f"`save` must be the path of an .html file, not {str(save)!r}.")
-    nodes = with_support(get_tree(adata, key=key, table_key=table_key), stored_support(result))
+    nodes = get_tree(adata, key=key, table_key=table_key)
+    nodes = with_support(nodes, stored_support(result))
     if result.param("use_rep"):
         names = marker_names(result, _MARKERS)
         nodes["markers"] = [names.get(node, []) for node in zip(nodes["level"], nodes["structure"], strict=True)]
     top = result.levels[-1]
-    samples = map_samples(result, pieces_by_sample(result, [top])[top], min(MOST_CELLS / result.adata.n_obs, 1))
+    pieces = pieces_by_sample(result, [top])[top]
+    kept_share = min(MOST_CELLS / result.adata.n_obs, 1)
+    samples = map_samples(result, pieces, kept_share)
     colors = type_colors(result, result.cell_types()) if result.types_key else pd.Series()
     unit = str(result.adata.uns.get(UNIT, "units"))
     data = map_data(samples, nodes, result.ancestors(), type_counts(result), colors, unit)

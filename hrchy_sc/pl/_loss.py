@@ -33,10 +33,12 @@ def loss(adata: Data, *, key: str | None = None, table_key: str | None = None) -
     >>> figure = hs.pl.loss(adata)
     """
     result = Result.find(adata, table_key, key=key)
-    if (history := result.record["loss"]).empty:
+    history = result.record["loss"]
+    if history.empty:
         raise InputError("Nothing was trained, because the tissue has a single structure or `steps` was 0.")
     terms = history["term"].cat.categories
-    colors = dict(zip(terms, sns.color_palette("colorblind", len(terms)).as_hex(), strict=True))
+    palette = sns.color_palette("colorblind", len(terms)).as_hex()
+    colors = dict(zip(terms, palette, strict=True))
     means = history.groupby(["level", "term", "step"], observed=True)["value"].mean()
     figure, axes = grid(len(result.levels), 3, 3.4, 2.7)
     for level, ax in zip(result.levels, axes, strict=True):

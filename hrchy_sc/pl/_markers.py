@@ -62,4 +62,5 @@ def markers(
         raise InputError(f"No structure has markers against its {against}.")
     table = table[table["against"] == against].set_index(["structure", "gene"])
     table = table.assign(change=table["score"], significant=table["fdr"] < 0.05)
-    return dot_plot(table, pd.Index(list(best["gene"].unique())), "Difference (SD)", ax)
+    genes = pd.Index(list(best["gene"].unique()))
+    return dot_plot(table, genes, "Difference (SD)", ax)

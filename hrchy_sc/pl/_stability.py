@@ -14,6 +14,7 @@ from hrchy_sc._result.write import stored_table
 from ._canvas import FONT, finish, panel
 
 _NAMES = {"detail": "ARI + 0.1 ln CNs", "ari": "Adjusted Rand index", "fmi": "Fowlkes-Mallows index"}
+_FRAMED_RANKS = 3
 
 
 def stability(
@@ -53,11 +54,13 @@ def stability(
     one_of(score, _NAMES, "score")
     table = adata if isinstance(adata, pd.DataFrame) else stored_table(table_of(adata, table_key), key, "select_k")
     text = table[score].map("{:.2f}".format)
-    text = text.where(table["complete"], "(" + text + ")") + table["rank"].map(lambda rank: f"\n#{rank}" * (rank <= 3))
-    values, labels = (
-        table.assign(cell=cell).pivot(index="n_tc", columns="n_cn", values="cell") for cell in (table[score], text)
-    )
-    drawn = panel(ax, 0.55 * values.shape[1] + 2, max(0.5 * len(values), 1.3) + 0.8)
+    text = text.where(table["complete"], "(" + text + ")")
+    text += table["rank"].map(lambda rank: f"\n#{rank}" if rank <= _FRAMED_RANKS else "")
+    values = table.pivot(index="n_tc", columns="n_cn", values=score)
+    labels = table.assign(text=text).pivot(index="n_tc", columns="n_cn", values="text")
+
+    n_rows, n_columns = values.shape
+    ax = panel(ax, 0.55 * n_columns + 2, max(0.5 * n_rows, 1.3) + 0.8)
     sns.heatmap(
         values,
         annot=labels.fillna(""),
@@ -65,15 +68,13 @@ def stability(
         cmap="mako_r",
         annot_kws={"size": FONT},
         cbar_kws={"label": _NAMES[score]},
-        ax=drawn,
+        ax=ax,
     )
-    for _, best in table[table["rank"] <= 3].iterrows():
-        corner = values.columns.get_loc(best["n_cn"]), values.index.get_loc(best["n_tc"])
-        drawn.add_patch(
-            Rectangle(
-                corner, 1, 1, fill=False, color="darkorange", linewidth=3 if best["rank"] == 1 else 1, clip_on=False
-            )
-        )
-    drawn.set(xlabel="Number of CNs", ylabel="Number of TCs")
-    drawn.tick_params(axis="y", rotation=0)
-    return finish(drawn)
+    for _, pair in table[table["rank"] <= _FRAMED_RANKS].iterrows():
+        x = values.columns.get_loc(pair["n_cn"])
+        y = values.index.get_loc(pair["n_tc"])
+        linewidth = 3 if pair["rank"] == 1 else 1
+        ax.add_patch(Rectangle((x, y), 1, 1, fill=False, color="darkorange", linewidth=linewidth, clip_on=False))
+    ax.set(xlabel="Number of CNs", ylabel="Number of TCs")
+    ax.tick_params(axis="y", rotation=0)
+    return finish(ax)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import dendrogram, ward
@@ -11,6 +12,9 @@ from hrchy_sc._input.container import Data, table_of
 from hrchy_sc._result.write import stored_table
 
 from ._canvas import Key, add_keys, axis_length, finish, group_colors, inches, label_ticks, side_by_side
+
+# By the option `by` of `tl.stratify`.
+_COLORBAR_LABELS = {"present": "Present", "fraction": "Share of the cells", "features": "Standard deviations"}
 
 
 def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None = None) -> Figure:
@@ -37,38 +41,50 @@ def stratify(adata: Data, *, key: str = "patient_group", table_key: str | None =
     >>> figure = hs.pl.stratify(adata)
     """
     stored = stored_table(table_of(adata, table_key), key, "stratify")
-    patients, values, structures = stored["table"], stored["values"], list(stored["structures"])
-    widths = [1.0, 0.15, max(axis_length(len(structures), 0.25 if len(structures) < 30 else 0.14), 1.0)]
-    height = max(axis_length(len(values), 0.14), 2) + inches(structures) + 0.3
-    figure, (branches, strip, heat) = side_by_side(widths, inches(patients["patient"]) + 1.2, height)
+    patients = stored["table"]
+    values = stored["values"]
+    structures = list(stored["structures"])
+    by = stored["by"]
 
-    order = [0]
-    if len(values) > 1:
-        tree = dendrogram(ward(values), no_plot=True)
-        order = tree["leaves"]
-        # scipy puts the leaves at 5, 15, 25 and so on.
-        branches.plot(
-            -np.transpose(tree["dcoord"]), np.transpose(tree["icoord"]) / 10 - 0.5, color="black", linewidth=0.6
-        )
+    column_width = 0.25 if len(structures) < 30 else 0.14
+    heatmap_width = max(axis_length(len(structures), column_width), 1.0)
+    margin = inches(patients["patient"]) + 1.2
+    height = max(axis_length(len(values), 0.14), 2) + inches(structures) + 0.3
+    figure, (tree_ax, group_ax, heatmap_ax) = side_by_side([1.0, 0.15, heatmap_width], margin, height)
+    order = _draw_dendrogram(tree_ax, values)
+
     colors = group_colors(patients["group"].cat.categories)
-    strip.imshow(
-        to_rgba_array(list(colors.values()))[patients["group"].cat.codes.to_numpy()[order], None],
-        aspect="auto",
-        interpolation="nearest",
-    )
-    scale: dict[str, Any] = (
-        {"cmap": "RdBu_r", "vmin": -3, "vmax": 3} if stored["by"] == "features" else {"cmap": "Blues", "vmin": 0}
-    )
-    image = heat.imshow(values[order], aspect="auto", interpolation="nearest", **scale)
-    for ax in (branches, strip):
-        ax.set_ylim(heat.get_ylim())
+    palette = to_rgba_array(list(colors.values()))
+    group_codes = patients["group"].cat.codes.to_numpy()[order]
+    group_ax.imshow(palette[group_codes, None], aspect="auto", interpolation="nearest")
+
+    color_scale: dict[str, Any] = {"cmap": "Blues", "vmin": 0}
+    if by == "features":
+        color_scale = {"cmap": "RdBu_r", "vmin": -3, "vmax": 3}
+    image = heatmap_ax.imshow(values[order], aspect="auto", interpolation="nearest", **color_scale)
+    for ax in (tree_ax, group_ax):
+        ax.set_ylim(heatmap_ax.get_ylim())
         ax.set_axis_off()
-    label_ticks(heat, "x", structures, rotate=True)
-    label_ticks(heat, "y", list(patients["patient"].iloc[order]))
-    heat.yaxis.tick_right()
-    label = {"present": "Present", "fraction": "Share of the cells", "features": "Standard deviations"}[stored["by"]]
-    ticks = [0, 1] if stored["by"] == "present" else None
-    figure.colorbar(image, ax=heat, label=label, ticks=ticks, shrink=min(1, 2 / height), anchor=(0, 1))
-    sizes = patients["group"].value_counts()
-    add_keys(figure, [Key.of("Patients", [(f"{name} ({sizes[name]})", color) for name, color in colors.items()])])
+    label_ticks(heatmap_ax, "x", structures, rotate=True)
+    label_ticks(heatmap_ax, "y", list(patients["patient"].iloc[order]))
+    heatmap_ax.yaxis.tick_right()
+
+    ticks = [0, 1] if by == "present" else None
+    shrink = min(1, 2 / height)
+    figure.colorbar(image, ax=heatmap_ax, label=_COLORBAR_LABELS[by], ticks=ticks, shrink=shrink, anchor=(0, 1))
+    group_sizes = patients["group"].value_counts()
+    entries = [(f"{name} ({group_sizes[name]})", color) for name, color in colors.items()]
+    add_keys(figure, [Key.of("Patients", entries)])
     return finish(figure)
+
+
+def _draw_dendrogram(ax: Axes, values: np.ndarray) -> list[int]:
+    """Draw the Ward tree of the rows, and return their order in it."""
+    if len(values) <= 1:
+        return [0]
+    tree = dendrogram(ward(values), no_plot=True)
+    x = -np.transpose(tree["dcoord"])
+    # scipy puts the leaves at 5, 15, 25 and so on.
+    y = np.transpose(tree["icoord"]) / 10 - 0.5
+    ax.plot(x, y, color="black", linewidth=0.6)
+    return tree["leaves"]

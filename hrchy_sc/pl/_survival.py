@@ -59,37 +59,69 @@ def survival(
     one_of(model, tests.index, "model")
     patients = stored["patients"][stored["patients"]["model"] == model]
     colors = group_colors(patients["group"].unique())
-    drawn = panel(ax, 4.2 + inches(colors), 3.3 + 0.16 * len(colors))
-    end = patients["time"].max() or 1
-    drawn.set(xlim=(0, 1.03 * end), ylim=(0, 1.03), xlabel=stored["time_key"], ylabel="Survival")
-    drawn.locator_params(axis="x", nbins=6)
-    ticks = [tick for tick in drawn.get_xticks() if 0 <= tick <= 1.03 * end]
+    ax = panel(ax, 4.2 + inches(colors), 3.3 + 0.16 * len(colors))
+    last_time = patients["time"].max() or 1
+    x_limit = 1.03 * last_time
+    ax.set(xlim=(0, x_limit), ylim=(0, 1.03), xlabel=stored["time_key"], ylabel="Survival")
+    ax.locator_params(axis="x", nbins=6)
+    ticks = [tick for tick in ax.get_xticks() if 0 <= tick <= x_limit]
 
-    def below(text: str, x: float, row: int, dx: float = 0, **style: Any) -> None:
-        style |= {"xycoords": drawn.get_xaxis_transform(), "textcoords": "offset points", "annotation_clip": False}
-        drawn.annotate(text, (x, 0), (dx, -42 - row * _LINE), fontsize=FONT, **style)
-
-    below("At risk", 0, 0, dx=-14, ha="right", weight="bold")
+    _write_below(ax, "At risk", 0, 0, dx=-14, ha="right", weight="bold")
     for row, (name, color) in enumerate(colors.items(), 1):
-        time, event = patients.loc[patients["group"] == name, ["time", "event"]].to_numpy(float).T
-        with np.errstate(all="ignore"):
-            curve = SurvfuncRight(time, event)
-        x, y = np.append(0, curve.surv_times), np.append(1, curve.surv_prob)
-        drawn.step(np.append(x, time.max()), np.append(y, y[-1]), where="post", color=color, label=name)
-        low, high = (np.append(1, bound) for bound in _band(curve))
-        edges = np.append(x, time.max())
-        band = np.append(low, low[-1]), np.append(high, high[-1])
-        drawn.fill_between(edges, *band, step="post", color=color, alpha=0.15, linewidth=0)
-        censored = time[event == 0]
-        drawn.plot(censored, y[np.searchsorted(x, censored, side="right") - 1], "|", color=color, markersize=5)
-        below(short(name), 0, row, dx=-14, ha="right", color=color)
+        of_group = patients[patients["group"] == name]
+        time = of_group["time"].to_numpy(float)
+        event = of_group["event"].to_numpy(float)
+        _draw_curve(ax, time, event, name, color)
+        _write_below(ax, short(name), 0, row, dx=-14, ha="right", color=color)
         for tick in ticks:
-            below(str((time >= tick).sum()), tick, row, ha="center", color=color)
-    title = f"{short(model)}\nlog-rank {significance('p', tests['logrank_p'][model])}"
+            n_at_risk = (time >= tick).sum()
+            _write_below(ax, str(n_at_risk), tick, row, ha="center", color=color)
+
+    test = tests.loc[model]
+    title = f"{short(model)}\nlog-rank {significance('p', test['logrank_p'])}"
     if len(tests) > 1:
-        title += f", {significance('FDR', tests['logrank_fdr'][model])}; Cox {significance('FDR', tests['fdr'][model])}"
-    drawn.set_title(title)
-    return finish(drawn)
+        title += f", {significance('FDR', test['logrank_fdr'])}; Cox {significance('FDR', test['fdr'])}"
+    ax.set_title(title)
+    return finish(ax)
+
+
+def _draw_curve(ax: Axes, time: np.ndarray, event: np.ndarray, name: str, color: str) -> None:
+    """Draw one group's Kaplan-Meier curve, its band and its censored patients."""
+    with np.errstate(all="ignore"):
+        curve = SurvfuncRight(time, event)
+    step_starts = np.append(0, curve.surv_times)
+    step_edges = np.append(step_starts, time.max())
+    probability = _step_heights(curve.surv_prob)
+    ax.step(step_edges, probability, where="post", color=color, label=name)
+
+    low, high = _band(curve)
+    ax.fill_between(
+        step_edges, _step_heights(low), _step_heights(high), step="post", color=color, alpha=0.15, linewidth=0
+    )
+
+    censored = time[event == 0]
+    step_of_censored = np.searchsorted(step_starts, censored, side="right") - 1
+    ax.plot(censored, probability[step_of_censored], "|", color=color, markersize=5)
+
+
+def _step_heights(at_events: np.ndarray) -> np.ndarray:
+    """Start at 1, and repeat the last value so that its step lasts until the end of follow-up."""
+    heights = np.append(1, at_events)
+    return np.append(heights, heights[-1])
+
+
+def _write_below(ax: Axes, text: str, x: float, row: int, dx: float = 0, **style: Any) -> None:
+    """Write an entry of the table of numbers at risk."""
+    ax.annotate(
+        text,
+        xy=(x, 0),
+        xytext=(dx, -42 - row * _LINE),
+        xycoords=ax.get_xaxis_transform(),
+        textcoords="offset points",
+        annotation_clip=False,
+        fontsize=FONT,
+        **style,
+    )
 
 
 def _band(curve: SurvfuncRight) -> tuple[np.ndarray, np.ndarray]:

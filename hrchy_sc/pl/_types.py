@@ -13,11 +13,14 @@ GREY = "#dddddd"
 
 def type_colors(result: Result, types: CellTypes) -> pd.Series:
     """Return the user's colours, or else ones that follow the fit's list of types and so survive a subset."""
-    key = None if types.fractions else result.types_key
-    if key and (chosen := slot_colors(result.adata, key)) is not None:
-        return chosen[types.shown]
-    names = list(dict.fromkeys([*natsorted(result.record["cell_types"]), *types.shown]))
-    return pd.Series(distinct_colors(len(names)), index=names)[types.shown]
+    if result.types_key and not types.fractions:
+        stored = slot_colors(result.adata, result.types_key)
+        if stored is not None:
+            return stored[types.shown]
+    fitted_types = natsorted(result.record["cell_types"])
+    names = list(dict.fromkeys([*fitted_types, *types.shown]))
+    colors = pd.Series(distinct_colors(len(names)), index=names)
+    return colors[types.shown]
 
 
 def main_type(types: CellTypes) -> pd.Categorical:
@@ -26,5 +29,7 @@ def main_type(types: CellTypes) -> pd.Categorical:
     if types.fractions:
         codes = matrix.toarray().argmax(axis=1)
     else:
-        codes = np.rint(matrix @ np.arange(matrix.shape[1], dtype=np.float32)).astype(int)
+        # Each row has a single 1, so the product is the number of its column.
+        column_numbers = np.arange(matrix.shape[1], dtype=np.float32)
+        codes = np.rint(matrix @ column_numbers).astype(int)
     return pd.Categorical.from_codes(np.where(types.known, codes, -1), types.shown)
