@@ -125,3 +125,15 @@ def test_files_without_shared_genes_are_refused(sections, tmp_path):
     with pytest.raises(hs.InputError, match="Only 0 genes are in all files"):
         hs.batch.run([tmp_path / "a.h5ad", tmp_path / "b.h5ad"], tmp_path / "out", use_rep="X", **QUIET)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_table_for_the_cohort_is_joined_by_the_name_of_the_output_folder(sections, tmp_path):
+    adata = sections[0]
+    space_ranger(adata, tmp_path / "slide.2" / "outs")
+    cohort = [
+        pd.DataFrame({"sample": sample, "barcode": adata.obs_names, "cell_type": cell_type})
+        for sample, cell_type in {"slide.1": "B", "slide.2": "T"}.items()
+    ]
+    pd.concat(cohort).to_csv(tmp_path / "types.csv", index=False)
+    read = hs.io.read_cells(tmp_path / "slide.2" / "outs", cell_types=tmp_path / "types.csv")
+    assert set(read.obs["cell_type"]) == {"T"}

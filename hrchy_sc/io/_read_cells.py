@@ -100,12 +100,12 @@ def read_cells(
     obs = _obs(table, finder, axes)
 
     if types_table is not None:
-        types = types_table.types(Table(path, obs))
+        types = types_table.types(Table(path, obs), sample)
         obs = obs.rename(columns={"cell_type": "cell_type_in_file"})
         obs["cell_type"] = types
 
     if fractions_table is not None:
-        fractions = fractions_table.fractions(Table(path, obs))
+        fractions = fractions_table.fractions(Table(path, obs), sample)
     elif proportions is not None and not isinstance(proportions, os.PathLike):
         obs, fractions = _split_named_fractions(table, obs, proportions)
     else:
@@ -113,7 +113,7 @@ def read_cells(
 
     if counts_table is not None:
         matrix = counts_table.counts()
-        rows = counts_table.rows(Table(path, obs))
+        rows = counts_table.rows(Table(path, obs), sample)
     elif counts is not None:
         matrix = read_10x(Path(counts))
         rows = rows_by_barcode(obs.get("cell_id"), matrix, Path(counts).name)

@@ -68,7 +68,7 @@ class SecondTable:
         """Say whether the table can tell the cells of different files apart."""
         return "sample" in self._keys and self._table.text(self._keys["sample"]).nunique() > 1
 
-    def types(self, cells: Table) -> np.ndarray:
+    def types(self, cells: Table, source_name: str) -> np.ndarray:
         """Return each cell's type."""
         candidates = self._type_columns(list(self._table.frame))
         name = self._table.first_varying(candidates)
@@ -77,13 +77,13 @@ class SecondTable:
                 f"Name the column of cell types in {self._table.path.name}, among {listing(self._table.frame, 20)}."
             )
         types = without_rejects(self._table, self._table.text(name))
-        rows = self._rows_noting_absent(cells)
+        rows = self._rows_noting_absent(cells, source_name)
         # A row of -1 picks the appended missing value.
         return np.array([*types, None], object)[rows]
 
-    def fractions(self, cells: Table) -> pd.DataFrame:
+    def fractions(self, cells: Table, source_name: str) -> pd.DataFrame:
         """Return spots × types."""
-        rows = self._rows_noting_absent(cells)
+        rows = self._rows_noting_absent(cells, source_name)
         types = self._value_columns()
         # A row of -1 picks the appended missing value.
         fractions = pd.DataFrame({name: np.append(self._table.numbers(name), np.nan)[rows] for name in types})
@@ -106,16 +106,19 @@ class SecondTable:
         coordinate_columns = chain.from_iterable(find_axes(header))
         return header.drop([*self._keys.values(), ROW_NAMES, *coordinate_columns], errors="ignore")
 
-    def _rows_noting_absent(self, cells: Table) -> np.ndarray:
-        rows = self.rows(cells)
+    def _rows_noting_absent(self, cells: Table, source_name: str) -> np.ndarray:
+        rows = self.rows(cells, source_name)
         n_absent = int((rows < 0).sum())
         if n_absent:
             name = self._table.path.name
             logger.info(f"{n_absent:,} of {len(rows):,} cells are not in {name}, so they have no type.")
         return rows
 
-    def rows(self, cells: Table) -> np.ndarray:
-        """Return the row of each cell, or -1. The cells' columns are named by their roles."""
+    def rows(self, cells: Table, source_name: str) -> np.ndarray:
+        """Return the row of each cell, or -1. The cells' columns are named by their roles.
+
+        `source_name` is the name of the cells' file or output folder. It stands in for a column of samples.
+        """
         name = self._table.path.name
         row_keys = {role: self._table.text(column) for role, column in self._keys.items()}
         cell_keys = {}
@@ -127,7 +130,7 @@ class SecondTable:
             raise InputError(f"To join {name}, both tables need a column of cell IDs. Name it with `id_key`.")
         # There may be a file for each image, and one table for the cohort.
         if "sample" not in cell_keys and self.has_several_samples():
-            sample = self._sample_named_like(cells, row_keys["sample"])
+            sample = self._sample_named_like(source_name, cells.path, row_keys["sample"])
             cell_keys["sample"] = pd.Series(sample, index=cells.frame.index)
         if self._ids_are_row_numbers(row_keys["cell_id"]) and not row_keys["cell_id"].isin(cell_keys["cell_id"]).all():
             raise InputError(f"The first column of {name} only counts its rows. Name its cell IDs with `id_key`.")
@@ -142,13 +145,14 @@ class SecondTable:
             )
         return rows
 
-    def _sample_named_like(self, cells: Table, samples: pd.Series) -> str:
-        """Return the sample after which the file of cells is named."""
+    def _sample_named_like(self, source_name: str, cells_path: Path, samples: pd.Series) -> str:
+        """Return the sample after which the cells' file or output folder is named."""
         for sample in samples.dropna().unique():
-            if stem(cells.path) in {sample, stem(Path(sample))}:
+            if source_name in {sample, stem(Path(sample))}:
                 return sample
+        source = cells_path.name if stem(cells_path) == source_name else source_name
         raise InputError(
-            f"{cells.path.name} has no column of samples, and its name is none of those in {self._table.path.name} "
+            f"{source} has no column of samples, and its name is none of those in {self._table.path.name} "
             f"({listing(samples.unique(), 3)}). Rename it, or add the column."
         )
 
