@@ -185,3 +185,9 @@ def test_simulation_has_the_sizes_asked_for():
     adata = hs.datasets.simulate(n_cells=2000, n_samples=2, sizes=[[60, 29, 1], [6, 4]])
     assert list(adata.obs["truth_CN"].value_counts(sort=False)) == [2400, 1160, 40, 240, 160]
     assert list(adata.obs["truth_TC"].value_counts(sort=False)) == [3600, 400]
+
+
+def test_a_file_gets_the_types_of_the_sample_with_exactly_its_name(tmp_path):
+    (tmp_path / "types.csv").write_text("sample,cell_id,cell_type\nP1.2,1,B\nP1.2,2,B\nP1,1,T\nP1,2,T\n")
+    adata = read(tmp_path, "cell_id,x,y\n1,0,0\n2,1,1\n", "P1.csv", cell_types=tmp_path / "types.csv")
+    assert list(adata.obs["cell_type"]) == ["T", "T"]

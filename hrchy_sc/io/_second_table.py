@@ -147,8 +147,11 @@ class SecondTable:
 
     def _sample_named_like(self, source_name: str, cells_path: Path, samples: pd.Series) -> str:
         """Return the sample after which the cells' file or output folder is named."""
-        for sample in samples.dropna().unique():
-            if source_name in {sample, stem(Path(sample))}:
+        names = list(samples.dropna().unique())
+        if source_name in names:
+            return source_name
+        for sample in names:
+            if stem(Path(sample)) == source_name:  # the sample may be named after its image, as in "slide.tif"
                 return sample
         source = cells_path.name if stem(cells_path) == source_name else source_name
         raise InputError(
