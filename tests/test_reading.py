@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import anndata as ad
 import numpy as np
@@ -191,3 +192,12 @@ def test_a_file_gets_the_types_of_the_sample_with_exactly_its_name(tmp_path):
     (tmp_path / "types.csv").write_text("sample,cell_id,cell_type\nP1.2,1,B\nP1.2,2,B\nP1,1,T\nP1,2,T\n")
     adata = read(tmp_path, "cell_id,x,y\n1,0,0\n2,1,1\n", "P1.csv", cell_types=tmp_path / "types.csv")
     assert list(adata.obs["cell_type"]) == ["T", "T"]
+
+
+def test_a_sample_gets_the_regions_of_the_file_with_exactly_its_name(tmp_path):
+    adata = read(tmp_path, "sample,x,y\nP1,1,1\nP1,2,2\n")
+    square = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 9], [0, 0]]]}
+    for file, name in {"P1.geojson": "tumour", "P1.old.geojson": "stroma"}.items():
+        (tmp_path / file).write_text(json.dumps({"geometry": square, "properties": {"name": name}}))
+    hs.io.read_regions(adata, tmp_path, library_key="sample")
+    assert list(adata.obs["region"]) == ["tumour", "tumour"]

@@ -114,11 +114,14 @@ def geojson_files(path: Path) -> list[Path]:
 
 def files_of_samples(path: Path, samples: list[str]) -> dict[str, Path]:
     """Match files to samples by name. QuPath keeps the image's ending, as in "slide.ome.tif.geojson"."""
-    files = {}
+    files: dict[str, Path] = {}
     for file in geojson_files(path):
         matching = [sample for sample in samples if file.name.startswith(f"{sample}.")]
-        if matching:
-            sample = max(matching, key=len)
+        if not matching:
+            continue
+        sample = max(matching, key=len)
+        has_exact_match = sample in files and files[sample].stem == sample
+        if not has_exact_match:
             files[sample] = file
     return files
 
