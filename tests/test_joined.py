@@ -77,8 +77,9 @@ def test_outlines_do_not_collide_and_a_new_run_replaces_the_old_one():
     with pytest.raises(hs.InputError, match="overwrite the input"):
         hs.batch.run("out/s_labels.csv", "out", overwrite=True, **NUMBERS)
     hs.batch.run(table("t.csv"), "out", overwrite=True, **NUMBERS)
-    left = {path.name for path in Path("out").rglob("*.*")} - {"report.html", "enrichment.csv", "composition.csv"}
-    assert left == {"s_edited.geojson", "t.h5ad", "t_labels.csv", "t.geojson"}
+    left = {path.name for path in Path("out").rglob("*.*")} - {"report.html"}
+    tables = {"enrichment.csv", "composition.csv", "samples.csv", "support.csv"}
+    assert left == {"s_edited.geojson", "t.h5ad", "t_labels.csv", "t.geojson", *tables}
 
 
 def test_one_worker_does_the_work_and_a_file_that_kills_it_is_named(tmp_path, monkeypatch):

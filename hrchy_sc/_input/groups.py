@@ -19,7 +19,7 @@ def group_of_each(
     members = []
     group_of_member = []
     for group, given in groups.items():
-        of_group = [given] if isinstance(given, str) else list(given)
+        of_group = list(given) if pd.api.types.is_list_like(given) else [given]
         if not isinstance(group, str) or not group.strip() or not of_group:
             raise InputError(f"Each group of `{option}` needs a name and a member, unlike {group!r}.")
         members += of_group

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # loads `scipy.stats`, which is slow to import, when it is first used
 
 from .design import design, is_continuous
 from .permutation import Test, permutation_test
@@ -49,5 +49,5 @@ def compare(
 
 
 def _row(test: Test) -> tuple[float, ...]:
-    margin = stats.t.isf(0.025, test.freedom) * test.error
+    margin = scipy.stats.t.isf(0.025, test.freedom) * test.error
     return test.effect, test.effect - margin, test.effect + margin, test.p_value

@@ -1,8 +1,8 @@
 """One-sided tests of enrichment, in logarithms because p underflows on real samples."""
 
 import numpy as np
-from scipy import sparse, stats
-from scipy.special import gammaln
+from scipy import sparse
+from scipy.special import gammaln, log_ndtr
 
 _TERMS_AT_ONCE = 32
 
@@ -86,5 +86,5 @@ def rank_sum(values: sparse.csr_array, structure: np.ndarray) -> np.ndarray:
         variance = n_pairs / 12 * (n + 1 - tie_correction)
         excess = u - n_pairs / 2 - 0.5
         testable = (variance > 0) & (len(ties) > 1)
-        log_p[testable, j] = stats.norm.logsf(excess[testable] / np.sqrt(variance[testable]))
+        log_p[testable, j] = log_ndtr(-excess[testable] / np.sqrt(variance[testable]))
     return log_p

@@ -2,13 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import false_discovery_control
 
 
 def benjamini_hochberg(p_values: ArrayLike) -> np.ndarray:
     """Adjust the p-values that are not NaN."""
     adjusted = np.array(p_values, float)
-    tested = ~np.isnan(adjusted)
-    if tested.any():
-        adjusted[tested] = false_discovery_control(adjusted[tested])
+    tested = np.flatnonzero(~np.isnan(adjusted))
+    largest_first = tested[np.argsort(-adjusted[tested])]
+    ranks = np.arange(len(tested), 0, -1)
+    adjusted[largest_first] = np.minimum.accumulate(adjusted[largest_first] * len(tested) / ranks)
     return adjusted

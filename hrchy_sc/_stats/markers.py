@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+import scipy  # loads `scipy.stats`, which is slow to import, when it is first used
 
 LEAST_CELLS = 10
 """A patient takes part in a comparison with this many cells on both sides."""
@@ -103,7 +103,7 @@ def _paired_t_test(own: _Moments, other: _Moments) -> np.ndarray:
     sampling_variance = (own.variance_of_mean + other.variance_of_mean).mean(axis=0)
     variance = np.maximum(difference.var(axis=0, ddof=1), sampling_variance)
     statistic = difference.mean(axis=0) / np.sqrt(variance / n_patients)
-    return 2 * stats.t.sf(np.abs(statistic), n_patients - 1)
+    return 2 * scipy.stats.t.sf(np.abs(statistic), n_patients - 1)
 
 
 def _welch_test(own: _Moments, other: _Moments) -> np.ndarray:
@@ -113,4 +113,4 @@ def _welch_test(own: _Moments, other: _Moments) -> np.ndarray:
     own_term = own.variance_of_mean**2 / (own.n_cells - 1)
     other_term = other.variance_of_mean**2 / (other.n_cells - 1)
     degrees_of_freedom = variance**2 / (own_term + other_term)
-    return 2 * stats.t.sf(np.abs(statistic), degrees_of_freedom)
+    return 2 * scipy.stats.t.sf(np.abs(statistic), degrees_of_freedom)

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, stats
+import scipy  # loads `scipy.stats`, which is slow to import, when it is first used
+from scipy import linalg
 
 # Most tests are settled by few permutations. Ten times as many follow while few of them are as extreme as the data.
 _FIRST = 1000
@@ -76,7 +77,7 @@ def permutation_test(
         if len(np.unique(term)) <= 2:
             variances = np.square(_residual(adjusted_values, basis)) * variance_weights
             freedom = min(_satterthwaite(variances, term), freedom)
-        least_p = 2 * float(stats.t.sf(abs(effect / error), freedom))
+        least_p = 2 * float(scipy.stats.t.sf(abs(effect / error), freedom))
 
     rng = np.random.default_rng(0)
 

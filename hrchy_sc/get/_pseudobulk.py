@@ -80,6 +80,8 @@ def pseudobulk(
     obs.insert(2, "parent", pd.Categorical(parents))
     patient_of_row = obs["patient"].cat.codes.to_numpy()
     for name, values in _of_patients(result, patients).items():
+        if name == "patient" and patient_key not in {None, "patient"}:
+            name = "obs_patient"
         if name not in obs:
             obs[name] = values.array.take(patient_of_row)
     row_names = obs[list(cells)].astype(str).agg(" | ".join, axis=1)

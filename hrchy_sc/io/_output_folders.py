@@ -31,6 +31,8 @@ def is_zarr(folder: Path) -> bool:
 def sample_name(folder: Path) -> str:
     """Return the name of the folder, or of the one above where that is the pipeline's own."""
     folder = folder.resolve()
+    if folder.parent.name == "binned_outputs":
+        return f"{sample_name(folder.parent.parent)}_{folder.name}"
     return folder.parent.name if folder.name == "outs" else folder.name
 
 

@@ -14,10 +14,11 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from hrchy_sc._input.container import Data, require_writable, table_of, target
-from hrchy_sc._input.layout import Layout
+from hrchy_sc._input.layout import Layout, LibraryKey
 from hrchy_sc._input.names import as_labels, check_key
 from hrchy_sc._input.options import one_of, positive
-from hrchy_sc._messages import InputError, listing, logger
+from hrchy_sc._input.overlap import refuse_overlap
+from hrchy_sc._messages import InputError, listing, logger, warn
 
 Paths = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]]
 
@@ -26,7 +27,7 @@ def read_regions(
     adata: Data,
     path: Paths,
     *,
-    library_key: str | None = None,
+    library_key: LibraryKey = None,
     pixel_size: float = 1.0,
     outside: str | None = None,
     spatial_key: str = "spatial",
@@ -47,7 +48,8 @@ def read_regions(
         A GeoJSON file. For several samples, a dictionary from some of them to their files, or a file or a folder of
         files that are named after their samples.
     library_key
-        The column of `obs` that names the samples.
+        The column of `obs` that names the samples. Without it, samples that overlap in space are refused; `False`
+        treats them as one tissue.
     pixel_size
         The side of the image's pixels in the unit of the coordinates. QuPath counts in pixels.
     outside
@@ -79,7 +81,9 @@ def read_regions(
     require_writable(table, copy)
     if key_added in table.obs:
         raise InputError(f"`obs[{key_added!r}]` exists and would be lost. Pass another `key_added=`, or delete it.")
-    layout = Layout.read(adata, table, spatial_key, library_key)
+    layout = Layout.read(adata, table, spatial_key, library_key or None)
+    if library_key is None:
+        refuse_overlap(table, layout)
     samples = layout.rows()
     files = _given_files(path, list(samples))
     pixel_size = positive(pixel_size, "pixel_size")
@@ -104,6 +108,9 @@ def _given_files(path: Paths, samples: list[str]) -> dict[str, Path]:
             f"No GeoJSON file of {path} is named after a sample ({listing(samples, 3)}). Pass a dictionary from "
             "samples to files, and `library_key=`."
         )
+    unused = [file.name for file in geojson_files(Path(path)) if file not in files.values()]
+    if unused:
+        warn(f"{listing(unused)} is not read: each sample takes the one file that is named after it.")
     return files
 
 
@@ -114,15 +121,17 @@ def geojson_files(path: Path) -> list[Path]:
 
 def files_of_samples(path: Path, samples: list[str]) -> dict[str, Path]:
     """Match files to samples by name. QuPath keeps the image's ending, as in "slide.ome.tif.geojson"."""
-    files: dict[str, Path] = {}
+    candidates: dict[str, list[Path]] = {}
     for file in geojson_files(path):
         matching = [sample for sample in samples if file.name.startswith(f"{sample}.")]
-        if not matching:
-            continue
-        sample = max(matching, key=len)
-        has_exact_match = sample in files and files[sample].stem == sample
-        if not has_exact_match:
-            files[sample] = file
+        if matching:
+            candidates.setdefault(max(matching, key=len), []).append(file)
+    files = {}
+    for sample, found in candidates.items():
+        best = [file for file in found if file.stem == sample] or found
+        if len(best) > 1:
+            raise InputError(f"{listing(file.name for file in best)} are all named after {sample!r}. Keep one.")
+        files[sample] = best[0]
     return files
 
 

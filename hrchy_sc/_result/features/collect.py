@@ -42,7 +42,9 @@ def collect(result: Result, wanted: Wanted, cohort: Cohort, level: str | None) -
         return _from_table(wanted, cohort)
     wanted = key_list(wanted)
     names = [name for name in wanted if name not in KINDS]
-    kinds = available_kinds(result) if names else list(dict.fromkeys(wanted))
+    kinds = [kind for kind in dict.fromkeys(wanted) if kind in KINDS]
+    if names:  # a single feature may be of any kind
+        kinds = list(dict.fromkeys([*available_kinds(result), *kinds]))
     levels = [level] if level else result.levels[::-1]
     features = _of_kinds(result, kinds, cohort, levels)
     unknown = set(names) - {feature.name for feature in features}
