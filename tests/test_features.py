@@ -218,3 +218,9 @@ def test_support_tells_firm_structures_from_chance_splits():
 @pytest.mark.parametrize("tissue", [gradient, unrelated_niches])
 def test_support_sees_no_nesting_where_there_is_none(tissue):
     assert not hs.tl.support(fit(tissue(1), n_cn=6), n_runs=4, **QUIET)["nested"].iloc[0]
+
+
+def test_a_pseudobulk_by_sample_keeps_the_pairing(cohort):
+    cohort.obs["patient"] = (cohort.obs["sample"].cat.codes % 6).astype(str)
+    obs = hs.get.pseudobulk(cohort, level="TC", patient_key="sample").obs
+    assert list(obs.groupby("obs_patient")["patient"].nunique()) == [2] * 6

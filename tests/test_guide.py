@@ -159,6 +159,19 @@ def test_qupath_regions_are_put_on_the_cells(tmp_path):
     assert adata.obs["region"][:1500].isna().all()
 
 
+def test_a_drawing_that_could_belong_elsewhere_is_refused(tmp_path):
+    adata = small(n_samples=2)
+    nest = shapely.box(0, 0, 200, 200), {"name": "nest"}
+    with refused(adata, "overlap in space"):
+        hs.io.read_regions(adata, qupath(tmp_path / "sample1.tif.geojson", nest))
+    qupath(tmp_path / "sample3.geojson", nest)
+    with pytest.warns(hs.HierarchyWarning, match="sample3.geojson"):
+        hs.io.read_regions(adata, tmp_path, library_key="sample", copy=True)
+    qupath(tmp_path / "sample1.old.geojson", nest)
+    with refused(adata, "Keep one"):
+        hs.io.read_regions(adata, tmp_path, library_key="sample")
+
+
 def test_both_guides_from_the_shell(tmp_path):
     adata = small(n_samples=2)
     adata.obs_names = [f"{''.join(chr(97 + int(digit)) for digit in f'{i:08}')}-1" for i in range(adata.n_obs)]

@@ -48,7 +48,8 @@ def pseudobulk(
     Returns
     -------
     An AnnData with whole numbers in a dense `X`. `obs` has `patient`, `structure`, `parent`, `cell_type` if asked for,
-    `n_cells`, and the other columns that have one value for each patient.
+    `n_cells`, and the other columns that have one value for each patient. If `patient_key` names another column, one
+    called "patient" becomes `obs_patient`.
 
     Examples
     --------

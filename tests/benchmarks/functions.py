@@ -13,16 +13,17 @@ import hrchy_sc as hs
 
 from .measure import alone, cost, show, warm_up
 
-SIZES = [(5000, 1), (100_000, 1), (1_000_000, 1), (1_000_000, 300)]
+SIZES = [(100_000, 1), (1_000_000, 1), (1_000_000, 300)]
 NUMBERS = {"n_cn": 9, "n_tc": 3, "show_progress_bar": False}
-DOWNLOADS = {f"datasets.{name}" for name in ("spleen", "hypothalamus", "tnbc", "visium_breast")}
+DOWNLOADS = {f"datasets.{name}" for name in ("spleen", "hypothalamus", "tnbc", "visium_breast", "osmfish")}
 
 
 def calls(cells, samples, folder):
     """Yield each call's name and the call. A later one may need what an earlier one has stored."""
 
-    def simulate():
-        return hs.datasets.simulate(n_cells=cells // samples, n_samples=samples, n_cn=9, n_tc=3, variation=0.3, rng=77)
+    def simulate(**options):
+        size = {"n_cells": cells // samples, "n_samples": samples}
+        return hs.datasets.simulate(**size, n_cn=9, n_tc=3, variation=0.3, rng=77, **options)
 
     def plot(name, data, **options):
         def draw():
@@ -34,7 +35,8 @@ def calls(cells, samples, folder):
     yield "datasets.simulate", simulate
     adata, first = simulate(), {"sample": "sample1"}
     table = adata.obs[["sample", "cell_type"]].assign(x=adata.obsm["spatial"][:, 0], y=adata.obsm["spatial"][:, 1])
-    table.to_csv(csv := folder / "cells.csv", index=False)
+    csv = folder / "cells.csv"
+    table.to_csv(csv, index=False)
     for name, part in table.groupby("sample", observed=True):
         part[["x", "y"]].to_csv(folder / f"{name}_Coordinates.txt", sep="\t", header=False, index=False)
         part["cell_type"].to_csv(folder / f"{name}_CellTypeLabel.txt", header=False, index=False)
@@ -56,9 +58,25 @@ def calls(cells, samples, folder):
     yield "tl.border_distance", lambda: hs.tl.border_distance(adata, "TC1")
     yield "tl.components", lambda: hs.tl.components(adata)
     yield "get.composition", lambda: hs.get.composition(adata)
+    yield "tl.contacts", lambda: hs.tl.contacts(adata)
+    yield "tl.support", lambda: hs.tl.support(adata, show_progress_bar=False)
+    yield "get.features", lambda: hs.get.features(adata)
     yield "get.tree", lambda: hs.get.tree(adata)
     yield "io.write_geojson", lambda: hs.io.write_geojson(adata, folder / "a.geojson", **first)
     yield "io.to_shapes", lambda: hs.io.to_shapes(adata, **first)
+    hs.io.write_geojson(adata, folder / "sample1.geojson", level="TC", **first)
+    drawn = {"path": folder / "sample1.geojson", "library_key": "sample"}
+    yield "io.read_regions", lambda: hs.io.read_regions(adata, **drawn)
+    yield "io.write_xenium_groups", lambda: hs.io.write_xenium_groups(adata, folder / "groups.csv", **first)
+    yield "pl.explore", lambda: hs.pl.explore(adata, save=folder / "map.html")
+    regrouped = adata.copy()
+    yield "tl.regroup", lambda: hs.tl.regroup(regrouped, n=2)
+    yield "tl.hierarchy, guided", lambda: hs.tl.hierarchy(regrouped, guide="region", **NUMBERS | {"n_tc": None})
+    counts = simulate(n_genes=100)
+    yield "tl.hierarchy, 100 genes", lambda: hs.tl.hierarchy(counts, use_rep="X", library_key="sample", **NUMBERS)
+    yield "tl.markers", lambda: hs.tl.markers(counts)
+    yield "get.pseudobulk", lambda: hs.get.pseudobulk(counts)
+    yield plot("markers", counts)
 
     # One section is dealt out among patients, so that their tools run at every size.
     patient = adata.obs["sample"].cat.codes.to_numpy() if samples > 1 else np.arange(adata.n_obs) % 20
@@ -67,7 +85,7 @@ def calls(cells, samples, folder):
     yield "tl.stratify", lambda: hs.tl.stratify(adata, **of)
     yield "tl.survival", lambda: hs.tl.survival(adata, time_key="days", event_key="died", **of)
     yield "tl.differential_abundance", lambda: hs.tl.differential_abundance(adata, condition_key="arm", **of)
-    for name in sorted(set(hs.pl.__all__) - {"align"}):
+    for name in sorted(set(hs.pl.__all__) - {"align", "explore", "markers"}):
         yield plot(name, adata, **({"model": "core"} if name == "survival" else {}))
     yield "batch.run", lambda: hs.batch.run([csv], folder / "run", **NUMBERS)
     reference = {"reference": folder / "run" / "cells.h5ad", "show_progress_bar": False}
@@ -81,8 +99,9 @@ def measure(cells, samples):
         for _, call in calls(4000, 2, Path(folder)):
             call()
     rows = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, call in calls(cells, samples, folder := Path(folder)):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for name, call in calls(cells, samples, folder):
             time, before, peak = cost(call)
             rows[name] = f"{time:.2f} s, {peak - before:.0f} MB"
             print(name, rows[name], file=sys.stderr)

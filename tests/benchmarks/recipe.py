@@ -19,14 +19,13 @@ from .measure import seconds, show, warm_up
 
 def spleen(n_cells):
     """Copies of one spleen side by side, or a corner of it."""
-    cells = pd.read_csv(DATA / "tissues" / "spleen.csv.gz").query("sample == 'BALBc-1'")[
-        ["sample", "x", "y", "cell_type"]
-    ]
+    cells = pd.read_csv(DATA / "tissues" / "spleen.csv.gz", usecols=["sample", "x", "y", "cell_type"])
+    cells = cells[cells["sample"] == "BALBc-1"]
+    xy = cells[["x", "y"]].to_numpy()
     if n_cells < len(cells):
-        return cells.iloc[
-            np.sort(np.argsort(np.maximum(*(cells[axis] - cells[axis].min() for axis in "xy")))[:n_cells])
-        ]
-    width, height = np.ptp(cells[["x", "y"]].to_numpy(), axis=0) + 20
+        from_corner = (xy - xy.min(axis=0)).max(axis=1)
+        return cells.iloc[np.sort(np.argsort(from_corner)[:n_cells])]
+    width, height = np.ptp(xy, axis=0) + 20
     copies = range(int(np.ceil(n_cells / len(cells))))
     tiles = [cells.assign(x=cells["x"] + i % 4 * width, y=cells["y"] + i // 4 * height) for i in copies]
     return pd.concat(tiles).head(n_cells)
@@ -59,8 +58,9 @@ def recipe(cells, n_cn):
 
 
 def fit(cells, n_cn):
-    adata = from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float))
-    return seconds(lambda: hs.tl.hierarchy(adata, n_cn=n_cn, n_tc=2, library_key="sample", **QUIET))
+    """The median seconds of three fits, each with its graph."""
+    fresh = [from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float)) for _ in range(3)]
+    return seconds(lambda: hs.tl.hierarchy(fresh.pop(), n_cn=n_cn, n_tc=2, library_key="sample", **QUIET), repeats=3)
 
 
 def run(cells, n_cn):
