@@ -33,7 +33,7 @@ def test_labels_do_not_depend_on_the_cores(n_samples, monkeypatch):
             results.append(fit(adata, library_key="sample", settings={"steps": 6}))
         finally:
             torch.set_num_threads(before)
-    assert_same(results[0].obs["CN"], results[1].obs["CN"])
+    assert results[0].obs["CN"].equals(results[1].obs["CN"])
     np.testing.assert_allclose(results[0].obsm["CN_soft"], results[1].obsm["CN_soft"], atol=1e-5)
 
 

@@ -199,5 +199,6 @@ def test_a_sample_gets_the_regions_of_the_file_with_exactly_its_name(tmp_path):
     square = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 9], [0, 0]]]}
     for file, name in {"P1.geojson": "tumour", "P1.old.geojson": "stroma"}.items():
         (tmp_path / file).write_text(json.dumps({"geometry": square, "properties": {"name": name}}))
-    hs.io.read_regions(adata, tmp_path, library_key="sample")
+    with pytest.warns(hs.HierarchyWarning, match="P1.old.geojson. is not read"):
+        hs.io.read_regions(adata, tmp_path, library_key="sample")
     assert list(adata.obs["region"]) == ["tumour", "tumour"]
