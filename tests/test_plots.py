@@ -162,3 +162,13 @@ def test_panels_of_a_large_cohort_show_each_cell_in_its_place(cohort, monkeypatc
     row, column = (top - y) / (top - bottom) * pixels.shape[0], (x - left) / (right - left) * pixels.shape[1]
     drawn = [to_hex(color / 255) for color in pixels[row.astype(int), column.astype(int)]]
     assert np.mean(drawn == cohort.uns["CN_colors"][cells.obs["CN"].cat.codes]) > 0.95
+
+
+def test_legends_stay_whole_when_a_notebook_crops_the_figure(fitted, tmp_path):
+    fitted.obsm["spatial"][:, 0] /= 4  # narrow panels leave a margin on the left, which is cropped
+    widths = []
+    for bbox in (None, "tight"):
+        hs.pl.hierarchy(fitted).savefig(tmp_path / "map.png", bbox_inches=bbox, dpi=100)
+        has_ink = (plt.imread(tmp_path / "map.png")[..., :3] < 1).any(axis=(0, 2))
+        widths.append(np.ptp(np.flatnonzero(has_ink)))
+    assert widths[1] == pytest.approx(widths[0], abs=3)

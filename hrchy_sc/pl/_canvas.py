@@ -132,7 +132,8 @@ def add_keys(figure: Figure, keys: Sequence[Key]) -> None:
     legend_heights = [box.height / figure.dpi + 0.2 for box in boxes]
     figure.set_size_inches(lefts[-1] + 0.05, max([height, *legend_heights]))
     for legend, left in zip(legends, lefts, strict=False):
-        legend.set_bbox_to_anchor((left / lefts[-1], 1))
+        # Without the transform, a legend does not move with the panels when `bbox_inches="tight"` crops the figure.
+        legend.set_bbox_to_anchor((left / lefts[-1], 1), transform=figure.transFigure)
     panels_end = width / lefts[-1]
     if figure.get_constrained_layout():
         figure.set_layout_engine("constrained", rect=(0, 0, panels_end, 1))
