@@ -8,25 +8,33 @@ from .neighbors import local_reach, neighbor_distance
 
 def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return the midpoints between touching cells of the two sides. The tissue's edge and its holes have none."""
-    sides = xy[inside], xy[~inside]
-    if not all(map(len, sides)):
+    if inside.all() or not inside.any():
         return xy[:0]
+    inner, outer = xy[inside], xy[~inside]
     reach = 1.5 * local_reach(xy, neighbor_distance(xy, 6, 0.95))
-    trees = [KDTree(side, balanced_tree=False) for side in sides]
-    middles, halves = [], []
-    for side, tree, own in zip(sides, reversed(trees), (reach[inside], reach[~inside]), strict=True):
-        distance, nearest = tree.query(side, distance_upper_bound=reach.max(), workers=-1)
-        near = distance <= own
-        middles.append((side[near] + tree.data[nearest[near]]) / 2)
-        halves.append(distance[near] / 2)
-    middle, half = np.concatenate(middles), np.concatenate(halves)
-    # Two cells touch if no third one is nearer to their midpoint.
-    return middle[np.min([tree.query(middle)[0] for tree in trees], axis=0) >= half * (1 - 1e-6)]
+    inner_tree = KDTree(inner, balanced_tree=False)
+    outer_tree = KDTree(outer, balanced_tree=False)
+
+    midpoints_by_side, radii_by_side = [], []
+    for side, side_reach, other_side in ((inner, reach[inside], outer_tree), (outer, reach[~inside], inner_tree)):
+        distance, nearest = other_side.query(side, distance_upper_bound=reach.max(), workers=-1)
+        near = distance <= side_reach
+        midpoints_by_side.append((side[near] + other_side.data[nearest[near]]) / 2)
+        radii_by_side.append(distance[near] / 2)
+    midpoints = np.concatenate(midpoints_by_side)
+    radii = np.concatenate(radii_by_side)
+
+    # Two cells touch if no third one is nearer to their midpoint, as in a Gabriel graph.
+    to_inner, _ = inner_tree.query(midpoints)
+    to_outer, _ = outer_tree.query(midpoints)
+    touching = np.minimum(to_inner, to_outer) >= radii * (1 - 1e-6)
+    return midpoints[touching]
 
 
 def signed_distance(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return each cell's distance to the border, negative inside, or NaN if the two sides do not touch."""
-    if not len(border := border_points(xy, inside)):
+    border = border_points(xy, inside)
+    if not len(border):
         return np.full(len(xy), np.nan)
     distance = KDTree(border).query(xy, workers=-1)[0]
     return np.where(inside, -distance, distance)

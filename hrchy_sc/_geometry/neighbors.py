@@ -8,6 +8,7 @@ from .threads import in_threads
 
 # Ties are broken by a shift of this share of the spacing: far above rounding error, far below any real distance.
 _JITTER = 1e-6
+# About this many cells touch a cell.
 _TOUCHING = 6
 _CHUNK = 20_000
 # Cells that lie more than this many times as far apart as most do are debris on the glass.
@@ -16,11 +17,13 @@ _SPARSEST = 15
 
 def rows_by_group(codes: np.ndarray) -> list[np.ndarray]:
     """Return the rows of each code from 0 to the largest."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    order = np.argsort(codes, kind="stable")
+    ends = np.cumsum(np.bincount(codes))
+    return np.split(order, ends[:-1])
 
 
 def untie(xy: np.ndarray) -> np.ndarray:
-    """Shift the points so that no two distances are equal, whatever the unit, the offset and the order of rows.
+    """Shift the points so that no two distances are equal, in the same way for any scale, offset and order of rows.
 
     A KD-tree breaks ties by its own layout, which on a lattice favours one direction.
     """
@@ -92,7 +95,10 @@ def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse
 
 def probe_rows(n: int, most: int = 1000) -> np.ndarray:
     """Pick a repeatable random subset of rows, enough to estimate a quantile."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    if n <= most:
+        return np.arange(n)
+    rng = np.random.default_rng(0)
+    return np.sort(rng.choice(n, most, replace=False))
 
 
 def tree_for(xy: np.ndarray, n_queries: int) -> KDTree:
@@ -121,15 +127,17 @@ def local_reach(xy: np.ndarray, least: float) -> np.ndarray:
     It is the median over a cell's neighbours, so a stray cell beside dense tissue makes no sparse region.
     """
     reach = np.full(len(xy), least)
+    # Only cells in thinly filled squares of a grid can need more, so only their neighbours are searched.
     square = ((xy - xy.min(axis=0)) // (2 * least)).astype(np.int64)
-    name = square @ np.cumprod([1, *(square.max(axis=0)[:-1] + 1)])
-    _, of_cell, crowd = np.unique(name, return_inverse=True, return_counts=True)
-    (lonely,) = np.nonzero(crowd[of_cell] <= _TOUCHING)
-    if len(xy) > 3 * _TOUCHING and len(lonely):
-        tree = tree_for(xy, 2 * _TOUCHING * len(lonely))
-        around = tree.query(xy[lonely], 2 * _TOUCHING + 1)[1]
-        asked, position = np.unique(around, return_inverse=True)
-        distance = tree.query(xy[asked], [_TOUCHING + 1])[0][:, 0]
-        typical = np.median(distance[position].reshape(around.shape), axis=1)
-        reach[lonely] = np.clip(1.5 * typical, least, _SPARSEST * least)
+    grid_shape = square.max(axis=0) + 1
+    strides = np.cumprod([1, *grid_shape[:-1]])
+    _, square_of_cell, square_sizes = np.unique(square @ strides, return_inverse=True, return_counts=True)
+    isolated = np.flatnonzero(square_sizes[square_of_cell] <= _TOUCHING)
+    if len(xy) > 3 * _TOUCHING and len(isolated):
+        tree = tree_for(xy, 2 * _TOUCHING * len(isolated))
+        neighbors = tree.query(xy[isolated], 2 * _TOUCHING + 1)[1]
+        distinct, position = np.unique(neighbors, return_inverse=True)
+        distance = tree.query(xy[distinct], [_TOUCHING + 1])[0][:, 0]
+        typical = np.median(distance[position].reshape(neighbors.shape), axis=1)
+        reach[isolated] = np.clip(1.5 * typical, least, _SPARSEST * least)
     return reach

@@ -30,10 +30,10 @@ def pieces(rasters: Sequence[Raster], labels: np.ndarray, min_cells: int) -> lis
 
 def rings_of(found: Sequence[Piece], tolerance: float = 0) -> list[np.ndarray]:
     """Return the points of each closed line of these pieces, simplified within a tolerance."""
-    outlines = shapely.simplify(
-        np.array([piece.outline for piece in found], object), tolerance, preserve_topology=False
-    )
-    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(outlines))]
+    outlines = np.array([piece.outline for piece in found], object)
+    simplified = shapely.simplify(outlines, tolerance, preserve_topology=False)
+    rings = shapely.get_rings(shapely.get_parts(simplified))
+    return [shapely.get_coordinates(ring) for ring in rings]
 
 
 def circularity(outlines: Any) -> np.ndarray:
@@ -42,50 +42,61 @@ def circularity(outlines: Any) -> np.ndarray:
 
 
 def _pieces_in(raster: Raster, labels: np.ndarray, min_cells: int) -> Iterator[Piece]:
+    """Blur the mask of each structure, and yield its connected components that have enough cells."""
     image = raster.image(labels)
     blur = 0.5 * raster.step / raster.pixel
-    for structure, (box, rows) in enumerate(zip(ndimage.find_objects(image), rows_by_group(labels), strict=False)):
+    boxes = ndimage.find_objects(image)
+    for structure, (box, rows) in enumerate(zip(boxes, rows_by_group(labels), strict=False)):
         if box is None or len(rows) < min_cells:
             continue
         corner, window = _widen(box, raster.margin)
         cover = ndimage.gaussian_filter((image[window] == structure + 1).astype(np.float32), blur)
-        parts, _ = ndimage.label(cover > 0.5)
-        members_of_part = rows_by_group(_part_at(parts, raster.at[rows] - corner, round(2 * blur)))
-        for number, inner in enumerate(ndimage.find_objects(parts)[: len(members_of_part) - 1], start=1):
-            members = members_of_part[number]
-            if len(members) >= min_cells:
-                offset, near = _widen(inner, 1)
-                own = np.where((parts[near] == 0) | (parts[near] == number), cover[near], 0)
-                outline = _trace(raster, own, corner + offset, min_cells)
-                yield Piece(structure, outline, raster.rows[rows[members]])
+        components, _ = ndimage.label(cover > 0.5)
+        component_of_cell = _component_at(components, raster.at[rows] - corner, slack=round(2 * blur))
+        members_by_component = rows_by_group(component_of_cell)[1:]  # 0 is the background
+        component_boxes = ndimage.find_objects(components)
+        for number, members in enumerate(members_by_component, start=1):
+            if len(members) < min_cells:
+                continue
+            offset, crop = _widen(component_boxes[number - 1], 1)
+            in_no_other = (components[crop] == 0) | (components[crop] == number)
+            own_cover = np.where(in_no_other, cover[crop], 0)
+            outline = _trace(raster, own_cover, corner + offset, min_cells)
+            yield Piece(structure, outline, raster.rows[rows[members]])
 
 
 def _trace(raster: Raster, cover: np.ndarray, corner: np.ndarray, min_cells: int) -> shapely.Geometry:
     """Return the outline, without the holes that are too small to hold a piece."""
-    x, y = (raster.origin[axis] + (corner[axis] + np.arange(cover.shape[axis])) * raster.pixel for axis in range(2))
+    x = raster.origin[0] + (corner[0] + np.arange(cover.shape[0])) * raster.pixel
+    y = raster.origin[1] + (corner[1] + np.arange(cover.shape[1])) * raster.pixel
     filled: Any = contourpy.contour_generator(x, y, cover.T, fill_type="OuterOffset").filled(0.5, 2)
-    smallest = min_cells * raster.step**2 / 2
+    least_hole_area = min_cells * raster.step**2 / 2
     polygons = []
     for points, offsets in zip(*filled, strict=True):
         shell, *holes = np.split(points, offsets[1:-1])
-        holes = [hole for hole in holes if shapely.area(shapely.polygons(hole)) > smallest]
+        holes = [hole for hole in holes if shapely.area(shapely.polygons(hole)) > least_hole_area]
         polygons.append(shapely.Polygon(shell, holes).simplify(0.2 * raster.pixel))
     outline = polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
     return outline if outline.is_valid else outline.buffer(0)
 
 
 def _widen(box: tuple[slice, ...], by: int) -> tuple[np.ndarray, tuple[slice, ...]]:
+    """Add a margin to a box. Return its first corner, and the box."""
     wide = tuple(slice(max(side.start - by, 0), side.stop + by) for side in box)
     return np.array([side.start for side in wide]), wide
 
 
-def _part_at(parts: np.ndarray, at: np.ndarray, slack: int) -> np.ndarray:
-    """Return the part under each point or, where smoothing has left the point just outside, one close by."""
-    part = np.zeros(len(at), int)
-    offsets = np.indices((2 * slack + 1,) * 2).reshape(2, -1).T - slack
-    for offset in offsets[np.argsort(np.square(offsets).sum(axis=1), kind="stable")]:
-        (unplaced,) = np.nonzero(part == 0)
+def _component_at(components: np.ndarray, pixels: np.ndarray, slack: int) -> np.ndarray:
+    """Return the component at each pixel or, where there is none, the nearest one up to `slack` pixels away."""
+    component = np.zeros(len(pixels), int)
+    width = 2 * slack + 1
+    offsets = np.indices((width, width)).reshape(2, -1).T - slack
+    nearest_first = np.argsort(np.square(offsets).sum(axis=1), kind="stable")
+    last_pixel = np.array(components.shape) - 1
+    for offset in offsets[nearest_first]:
+        unplaced = np.flatnonzero(component == 0)
         if not len(unplaced):
             break
-        part[unplaced] = parts[tuple(np.clip(at[unplaced] + offset, 0, np.array(parts.shape) - 1).T)]
-    return part
+        x, y = np.clip(pixels[unplaced] + offset, 0, last_pixel).T
+        component[unplaced] = components[x, y]
+    return component
