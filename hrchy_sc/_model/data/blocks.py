@@ -22,27 +22,32 @@ class Blocks:
 
     def __init__(self, tissue: Tissue) -> None:
         self.tissue = tissue
-        self.samples = in_threads(lambda rows: rows[spatial_order(tissue.xy[rows])], rows_by_group(tissue.sample))
+
+        def in_spatial_order(rows: np.ndarray) -> np.ndarray:
+            return rows[spatial_order(tissue.xy[rows])]
+
+        self.samples = in_threads(in_spatial_order, rows_by_group(tissue.sample))
         """The rows of each sample, in spatial order."""
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Tissue]]:
         """Yield the rows and the cells of each block. A block holds whole samples and whole batches."""
-        for run in self._runs():
-            rows = np.concatenate(run)
+        for samples in self._samples_by_block():
+            rows = np.concatenate(samples)
             yield rows, self.tissue.take(rows)
 
-    def _runs(self) -> Iterator[list[np.ndarray]]:
-        run: list[np.ndarray] = []
-        cells = 0
+    def _samples_by_block(self) -> Iterator[list[np.ndarray]]:
+        block: list[np.ndarray] = []
+        block_size = 0
         for linked in self._linked_samples():
             samples = [self.samples[sample] for sample in linked]
-            size = sum(map(len, samples))
-            if run and cells + size > _BLOCK:
-                yield run
-                run, cells = [], 0
-            run.extend(samples)
-            cells += size
-        yield run
+            size = sum(len(rows) for rows in samples)
+            if block and block_size + size > _BLOCK:
+                yield block
+                block = []
+                block_size = 0
+            block.extend(samples)
+            block_size += size
+        yield block
 
     def _linked_samples(self) -> list[np.ndarray]:
         """Return the groups of samples that share batches."""

@@ -21,7 +21,7 @@ _CHUNK = 20_000
 
 @dataclass(frozen=True)
 class Neighborhoods:
-    """Two random walks. A cell is no neighbour of itself, so its own type never comes back as support."""
+    """The matrices of two random walks. A cell is no neighbour of itself, so neither average includes its own value."""
 
     near: SparseMatrix
     wide: SparseMatrix
@@ -35,7 +35,7 @@ class Neighborhoods:
         """Derive both from the tissue's graph."""
         wide = wide_graph(tissue)
         near = shortest_edges(wide, tissue.xy, constants.NEAR)
-        return cls._on(near, wide, np.zeros(len(tissue), bool), device)
+        return cls._from_graphs(near, wide, np.zeros(len(tissue), bool), device)
 
     def with_sheets(self, tissue: Tissue, sheet_types: np.ndarray) -> Self:
         """Cut the edges between the sheets of these types and all other cells."""
@@ -44,9 +44,11 @@ class Neighborhoods:
         in_sheet = in_sheets(tissue.types, self.near.matrix, sheet_types)
 
         def cut(graph: sparse.csr_array) -> sparse.csr_array:
-            return with_edges(graph, np.repeat(in_sheet, np.diff(graph.indptr)) == in_sheet[graph.indices])
+            degree = np.diff(graph.indptr)
+            same_side = np.repeat(in_sheet, degree) == in_sheet[graph.indices]
+            return with_edges(graph, same_side)
 
-        return self._on(cut(self.near.matrix), cut(self.wide.matrix), in_sheet, self.wide.device)
+        return self._from_graphs(cut(self.near.matrix), cut(self.wide.matrix), in_sheet, self.wide.device)
 
     def blend(self, values: Tensor, wide_share: float) -> Tensor:
         """Return a weighted mean of the near and the wide average."""
@@ -55,18 +57,21 @@ class Neighborhoods:
     def averages(self, values: Tensor, hops: Sequence[int]) -> Iterator[Tensor]:
         """Yield the near average, and then those over each of these rising numbers of hops."""
         yield self.near @ values
-        for further in np.diff(hops, prepend=0):
-            values = self.wide.repeat(values, int(further))
+        for extra_hops in np.diff(hops, prepend=0):
+            values = self.wide.repeat(values, int(extra_hops))
             yield values
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, and the edges among them."""
-        near, wide = (subgraph(walk.matrix, rows) for walk in (self.near, self.wide))
-        taken = self._on(near, wide, self.in_sheet[rows], self.wide.device)
+        near = subgraph(self.near.matrix, rows)
+        wide = subgraph(self.wide.matrix, rows)
+        taken = self._from_graphs(near, wide, self.in_sheet[rows], self.wide.device)
         return taken if self.region is None else replace(taken, region=self.region[rows])
 
     @classmethod
-    def _on(cls, near: sparse.csr_array, wide: sparse.csr_array, in_sheet: np.ndarray, device: torch.device) -> Self:
+    def _from_graphs(
+        cls, near: sparse.csr_array, wide: sparse.csr_array, in_sheet: np.ndarray, device: torch.device
+    ) -> Self:
         return cls(SparseMatrix(walk(near), device), SparseMatrix(walk(wide), device), in_sheet)
 
 
@@ -94,18 +99,21 @@ def _typical_degree(graph: sparse.csr_array) -> float:
     return float(np.median(np.diff(graph.indptr)))
 
 
-def shortest_edges(graph: sparse.csr_array, xy: np.ndarray, count: float) -> sparse.csr_array:
-    """Keep about `count` edges of each cell: those within a radius, so that a lattice has no favoured direction."""
-    axes = np.ascontiguousarray(xy.T)
+def shortest_edges(graph: sparse.csr_array, xy: np.ndarray, n_edges: float) -> sparse.csr_array:
+    """Keep about `n_edges` edges of each cell: those within a radius, so that a lattice has no favoured direction."""
+    coordinates = np.ascontiguousarray(xy.T)
 
-    def some_rows(first: int) -> sparse.csr_array:
-        part = graph[first : first + _CHUNK]
-        degree = np.diff(part.indptr)
-        squares = sum((axis.take(part.indices) - axis[first : first + _CHUNK].repeat(degree)) ** 2 for axis in axes)
-        lengths = sparse.csr_array((np.sqrt(squares), part.indices, part.indptr), part.shape)
+    def shorten_chunk(first: int) -> sparse.csr_array:
+        chunk = graph[first : first + _CHUNK]
+        degree = np.diff(chunk.indptr)
+        squared_lengths = np.zeros(chunk.nnz, xy.dtype)
+        for coordinate in coordinates:
+            of_sources = coordinate[first : first + _CHUNK]
+            squared_lengths += (coordinate.take(chunk.indices) - of_sources.repeat(degree)) ** 2
+        lengths = sparse.csr_array((np.sqrt(squared_lengths), chunk.indices, chunk.indptr), chunk.shape)
         # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.
-        disc = 1.5 * lengths.sum(axis=1) / np.maximum(degree, 1)
-        radius = disc * np.sqrt(count / np.maximum(degree, 1))
-        return with_edges(part, lengths.data <= radius.repeat(degree))
+        full_radius = 1.5 * lengths.sum(axis=1) / np.maximum(degree, 1)
+        radius = full_radius * np.sqrt(n_edges / np.maximum(degree, 1))
+        return with_edges(chunk, lengths.data <= radius.repeat(degree))
 
-    return sparse.vstack(in_threads(some_rows, range(0, len(xy), _CHUNK)), format="csr")
+    return sparse.vstack(in_threads(shorten_chunk, range(0, len(xy), _CHUNK)), format="csr")

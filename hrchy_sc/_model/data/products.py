@@ -70,7 +70,8 @@ class SparseMatrix:
 
     def multiply(self, values: Tensor) -> Tensor:
         """Return the product, without a gradient."""
-        with all_threads() if self.matrix.nnz > _WORTH_THREADS else nullcontext():
+        threads = all_threads() if self.matrix.nnz > _WORTH_THREADS else nullcontext()
+        with threads:
             # This is a CSR product that every device has, and it is faster than torch's sparse one.
             return torch.nn.functional.embedding_bag(
                 self._columns,
@@ -124,7 +125,7 @@ def softmax(logits: Tensor, barred: Tensor | None = None) -> Tensor:
 
 
 def one_hot(labels: np.ndarray | Tensor) -> Tensor:
-    """Turn labels into assignments."""
+    """Return rows × labels, with a 1 at each row's label."""
     labels = torch.as_tensor(labels).long()
     return torch.eye(int(labels.max()) + 1, device=labels.device)[labels]
 

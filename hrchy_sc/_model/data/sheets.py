@@ -16,11 +16,18 @@ def sheet_types(types: sparse.csr_array, near: sparse.csr_array, wide: sparse.cs
     `near` and `wide` are the two walks. A type that is strewn about is as frequent among its cells' wide neighbours
     as among their near ones, and one that forms regions is the majority of both.
     """
-    cells = np.maximum(types.sum(axis=0), 1e-9)
-    near_share, wide_share = ((walk @ types).multiply(types).sum(axis=0) / cells for walk in (near, wide))
+    n_cells = np.maximum(types.sum(axis=0), 1e-9)
+
+    def own_type_share(walk: sparse.csr_array) -> np.ndarray:
+        """Return, for each type, its share among the neighbours of its own cells."""
+        return (walk @ types).multiply(types).sum(axis=0) / n_cells
+
+    near_share = own_type_share(near)
+    wide_share = own_type_share(wide)
     thin = (wide_share < 0.5) & (near_share > constants.SHEET * wide_share)
-    in_chains = (_chain_sizes(types, near, thin) >= 2 * constants.NEAR) @ types / cells
-    return thin & (in_chains > 0.5)
+    in_long_chain = _chain_sizes(types, near, thin) >= 2 * constants.NEAR
+    share_in_chains = in_long_chain @ types / n_cells
+    return thin & (share_in_chains > 0.5)
 
 
 def in_sheets(types: sparse.csr_array, near: sparse.csr_array, chosen: np.ndarray) -> np.ndarray:

@@ -34,7 +34,8 @@ class Tissue:
     def take(self, rows: np.ndarray) -> Self:
         """Keep these cells, in this order, and the edges among them."""
         graph = subgraph(self.graph, rows)
-        sample, batch = renumber(self.sample[rows]), renumber(self.batch[rows])
+        sample = renumber(self.sample[rows])
+        batch = renumber(self.batch[rows])
         return type(self)(graph, self.types[rows], self.xy[rows], sample, batch, self.region[rows])
 
     def hiding(self, hidden: np.ndarray) -> Self:
@@ -63,13 +64,15 @@ def subgraph(graph: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
     position = np.full(graph.shape[0], -1, np.int32)
     position[rows] = np.arange(len(rows))
 
-    def some_rows(first: int) -> sparse.csr_array:
-        part = graph[rows[first : first + _CHUNK]]
-        columns = position.take(part.indices)
-        renamed = sparse.csr_array((part.data, columns, part.indptr), shape=(part.shape[0], len(rows)))
-        return renamed if columns.min(initial=0) >= 0 else with_edges(renamed, columns >= 0)
+    def subgraph_chunk(first: int) -> sparse.csr_array:
+        chunk = graph[rows[first : first + _CHUNK]]
+        columns = position.take(chunk.indices)  # -1 for a neighbour that is left out
+        renumbered = sparse.csr_array((chunk.data, columns, chunk.indptr), shape=(chunk.shape[0], len(rows)))
+        if columns.min(initial=0) >= 0:
+            return renumbered
+        return with_edges(renumbered, columns >= 0)
 
-    return sparse.vstack(in_threads(some_rows, range(0, len(rows), _CHUNK)), format="csr")
+    return sparse.vstack(in_threads(subgraph_chunk, range(0, len(rows), _CHUNK)), format="csr")
 
 
 def with_edges(graph: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
@@ -100,4 +103,5 @@ def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def join_codes(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Join the codes, with the groups of each part after those of the parts before it."""
     ends = np.cumsum([codes.max() + 1 for codes in parts])
-    return np.concatenate([codes + first for codes, first in zip(parts, [0, *ends[:-1]], strict=True)])
+    starts = [0, *ends[:-1]]
+    return np.concatenate([codes + start for codes, start in zip(parts, starts, strict=True)])
