@@ -17,6 +17,7 @@ Kind = Literal["counts", "intensities", "scaled values", "an embedding"]
 
 # A gene that fewer cells of the excerpt have says nothing about any other cell.
 _LEAST_CELLS = 3
+_ABUNDANCE_BINS = 20
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Excerpt:
     values: sparse.csr_array
     batch: np.ndarray
 
-    def thinned(self, count: int) -> Self:
+    def thinned(self, n_cells: int) -> Self:
         """Keep at most this many cells."""
-        step = int(np.ceil(len(self.batch) / count))
+        step = int(np.ceil(len(self.batch) / n_cells))
         return replace(self, values=self.values[::step], batch=self.batch[::step])
 
     @classmethod
@@ -77,8 +78,10 @@ class Components:
         spread = np.ones(len(mean)) if excerpt.kind == "an embedding" else np.maximum(dense.std(axis=0), 1e-12)
         dense -= group_means(dense, excerpt.batch)[excerpt.batch]
         dense /= spread
-        first = max(len(mean) - constants.COMPONENTS, 0)
-        _, axes = linalg.eigh(dense.T @ dense, subset_by_index=[first, len(mean) - 1])
+        n_genes = len(mean)
+        # `eigh` sorts by rising eigenvalue, so the principal axes are the last ones.
+        first = max(n_genes - constants.COMPONENTS, 0)
+        _, axes = linalg.eigh(dense.T @ dense, subset_by_index=[first, n_genes - 1])
         return cls(excerpt.kind, excerpt.genes[chosen].to_numpy(object), share, knee, mean, spread, axes)
 
     def restricted_to(self, present: np.ndarray) -> Self:
@@ -117,8 +120,14 @@ def _informative_genes(excerpt: Excerpt) -> np.ndarray:
     variance = values.power(2).mean(axis=0) - mean**2
     if excerpt.kind in {"counts", "intensities"}:
         # Counting alone gives a variance in proportion to the mean.
-        variance = variance / mean
-        # Like is compared with like, or rare genes in a few shallow cells would win.
-        by_abundance = pd.Series(np.log(variance + 1e-30)).groupby(pd.qcut(mean.argsort().argsort(), 20, labels=False))
-        variance = (by_abundance.obj - by_abundance.transform("median")).to_numpy()
-    return detected[np.sort(np.argsort(-variance, kind="stable")[: constants.MOST_GENES])]
+        dispersion = variance / mean
+        # Genes are compared with those of similar abundance, or rare genes in a few shallow cells would win.
+        abundance_rank = mean.argsort().argsort()
+        abundance_bin = pd.qcut(abundance_rank, _ABUNDANCE_BINS, labels=False)
+        log_dispersion = pd.Series(np.log(dispersion + 1e-30))
+        bin_median = log_dispersion.groupby(abundance_bin).transform("median")
+        variability = (log_dispersion - bin_median).to_numpy()
+    else:
+        variability = variance
+    most_variable = np.argsort(-variability, kind="stable")[: constants.MOST_GENES]
+    return detected[np.sort(most_variable)]

@@ -62,12 +62,13 @@ class Moments:
             codes = renumber(batch[known])
             columns -= group_means(columns, codes)[codes]
         around = walk(graph) @ columns
+        own = (columns.T @ columns).astype(np.float64)
         cross = (columns.T @ around).astype(np.float64)
-        return cls((columns.T @ columns).astype(np.float64), (cross + cross.T) / 2, len(columns), graph.nnz)
+        return cls(own, (cross + cross.T) / 2, len(columns), graph.nnz)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Add them up."""
+        """Add up the moments of several files."""
         return cls(
             np.sum([part.own for part in parts], axis=0),
             np.sum([part.neighbors for part in parts], axis=0),
@@ -76,22 +77,29 @@ class Moments:
         )
 
     def factors(self, without_depth: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return components × factors of unit variance, the smoothest first, and their autocorrelation over chance."""
+        """Return components × factors of variance 1, the smoothest first, and their autocorrelation over chance."""
         n_components = len(self.own) - _DEPTH_TERMS
         basis = np.eye(len(self.own), n_components)
         if without_depth:
             depth = slice(n_components, None)
-            basis[depth] = -np.linalg.lstsq(self.own[depth, depth], self.own[depth, :n_components], rcond=1e-6)[0]
-        variance, axes = linalg.eigh(basis.T @ self.own @ basis / self.n_cells)
+            depth_with_depth = self.own[depth, depth]
+            depth_with_components = self.own[depth, :n_components]
+            coefficients, *_ = np.linalg.lstsq(depth_with_depth, depth_with_components, rcond=1e-6)
+            basis[depth] = -coefficients
+        covariance = basis.T @ self.own @ basis / self.n_cells
+        variance, axes = linalg.eigh(covariance)
         varies = variance > max(1e-6 * variance.max(), 1e-30)
         if not varies.any():
             return np.zeros((n_components, 0)), np.zeros(0)
-        white = basis @ axes[:, varies] / np.sqrt(variance[varies])
-        correlation, rotation = linalg.eigh(white.T @ self.neighbors @ white / self.n_cells)
+        whitening = basis @ axes[:, varies] / np.sqrt(variance[varies])
+        autocovariance = whitening.T @ self.neighbors @ whitening / self.n_cells
+        correlation, rotation = linalg.eigh(autocovariance)
 
         # Without structure the correlations fill Wigner's semicircle, and the negative ones show how wide it is.
-        by_chance = max(2 * np.sqrt(len(correlation) / max(self.n_edges, 1)), -correlation.min())
-        return (white @ rotation)[:n_components, ::-1], correlation[::-1] / by_chance
+        semicircle_radius = 2 * np.sqrt(len(correlation) / max(self.n_edges, 1))
+        by_chance = max(semicircle_radius, -correlation.min())
+        factors = (whitening @ rotation)[:n_components]
+        return factors[:, ::-1], correlation[::-1] / by_chance
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ class Programs:
     @classmethod
     @threadpool_limits.wrap(limits=1)
     def learn(cls, components: Components, moments: Moments) -> Self:
-        """Find them. The depth is regressed out only for the test, since real regions differ in it too."""
+        """Find the programs. The depth is regressed out only for the test, since real regions differ in it too."""
         factors, smoothness = moments.factors(without_depth=False)
         _, beyond_depth = moments.factors(without_depth=True)
         if not (beyond_depth > constants.BEYOND_CHANCE).any():
@@ -119,20 +127,20 @@ class Programs:
     def fractions(self, scores: Scores, batch: np.ndarray | None) -> np.ndarray:
         """Return cells × the "high" and "low" of each program. A pair sums to 1, and is even for an empty cell."""
         factors = self.factors.astype(np.float32)
-        standard = scores.values @ factors[:, : self.count]
+        programs = scores.values @ factors[:, : self.count]
         known = scores.known
         if batch is not None and self.count:
             codes = renumber(batch[known])
-            # Along axes of unit length, a random shift of the genes moves all factors equally.
+            # Along axes of length 1, a random shift of the genes moves all factors equally.
             lengths = np.linalg.norm(factors, axis=0)
             shifts = group_means(scores.values[known], codes) @ factors / lengths
-            standard[known] -= (_technical(shifts) * lengths)[codes, : self.count]
-        standard[~known] = 0
-        high = expit(standard)
+            programs[known] -= (_technical_shifts(shifts) * lengths)[codes, : self.count]
+        programs[~known] = 0
+        high = expit(programs)
         return np.hstack([high, 1 - high])
 
 
-def _technical(shifts: np.ndarray) -> np.ndarray:
+def _technical_shifts(shifts: np.ndarray) -> np.ndarray:
     """Return the part of each batch's mean (batches × factors) that is put down to the batch.
 
     Another mix of structures moves only the smooth factors. So the rough half shows how far staining or chemistry
