@@ -41,7 +41,7 @@ class Composition:
 
     @staticmethod
     def coordinates(rows: Tensor) -> Tensor:
-        """Map sums of rows to a space in which sampling noise is the same in all directions."""
+        """Return the square roots of the rows' shares (the Hellinger transform), which evens out sampling noise."""
         return shares(rows).sqrt_()
 
     def count(self, soft: Tensor) -> tuple[Counts, np.ndarray]:
@@ -49,16 +49,17 @@ class Composition:
         observed = self._types.transposed @ (soft * self.weight[:, None])
         return fit_counts(to_numpy(observed).T, self._totals, self._sizes(soft), self.noise)
 
-    def log_likelihood(self, soft: Tensor) -> float:
-        """Return the log-probability of all types under these assignments."""
-        counts, baseline = self.count(soft)
+    def log_likelihood(self, soft: Tensor, counts: Counts, baseline: np.ndarray) -> float:
+        """Return the log-probability of all types under these assignments, given what `count` returns for them."""
         return log_likelihood(counts, baseline, self._totals, self._sizes(soft))
 
     def mean_log_probability(self, soft: Tensor, profiles: Profiles, baseline: np.ndarray) -> float:
         """Return how well structures and baselines that were fitted to other cells predict these."""
-        predicted = shares((soft @ self._tensor(profiles.shrunk())) * self._tensor(baseline)[self.batch])
+        enrichment = self._tensor(profiles.shrunk())
+        predicted = shares((soft @ enrichment) * self._tensor(baseline)[self.batch])
         by_row = (self.rows() * (predicted + 1e-12).log()).sum(dim=1)
-        return float(self.weight @ by_row / (self.weight @ self.typed).clamp_min(1e-12))
+        typed_weight = (self.weight @ self.typed).clamp_min(1e-12)
+        return float(self.weight @ by_row / typed_weight)
 
     def sum_by_batch(self, values: Tensor) -> np.ndarray:
         """Return the weighted sum over each batch of a value for each row."""
@@ -66,7 +67,9 @@ class Composition:
 
     def baseline_gain(self, profiles: Profiles, soft: Tensor, baseline: np.ndarray) -> np.ndarray:
         """Return what each batch's baseline adds to its log-likelihood, beyond what it would by chance."""
-        return profiles.baseline_gain(self._totals, self._sizes(soft), baseline) - self.noise * len(self.average) / 2
+        gain = profiles.baseline_gain(self._totals, self._sizes(soft), baseline)
+        by_chance = self.noise * len(self.average) / 2
+        return gain - by_chance
 
     def first_baseline(self) -> np.ndarray:
         """Return a guess of each batch's baseline that needs no labels: its composition."""
@@ -87,6 +90,7 @@ class Composition:
         return self._tensor(profiles.offsets(baseline, share, groups))[self.batch]
 
     def _sizes(self, soft: Tensor) -> np.ndarray:
+        """Return batches × structures: the weight of the typed cells."""
         return to_numpy(self._by_batch @ (soft * self.typed))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
@@ -102,5 +106,9 @@ def noise_level(types: sparse.csr_array) -> float:
     first, second = known[:-1], known[1:]
     overlap = first.multiply(second).sum()
     squares = (np.square(first.data).sum() + np.square(second.data).sum()) / 2
-    as_cells = first.shape[0] - overlap
-    return float(np.clip((squares - overlap) / as_cells, 0.01, 1)) if as_cells > 1e-6 else 1.0
+    # Both are half the sum of the squared distances between consecutive rows.
+    between_rows = squares - overlap
+    between_cells = first.shape[0] - overlap
+    if between_cells > 1e-6:
+        return float(np.clip(between_rows / between_cells, 0.01, 1))
+    return 1.0

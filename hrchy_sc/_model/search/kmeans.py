@@ -1,51 +1,80 @@
 """Deterministic k-means, started by bisection along principal axes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 _ITERATIONS = 10
+_POWER_ITERATIONS = 6
 
 
-def kmeans(points: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
-    """Run k-means from clusters that were made by halving the widest one along its main axis, again and again."""
+class _Cluster(NamedTuple):
+    rows: np.ndarray
+    centre: np.ndarray
+    inertia: float
+    """The weighted sum of the squared distances from the centre."""
+
+
+def kmeans(points: np.ndarray, weight: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Return each point's label. There are fewer than `n_clusters` labels if too few points differ."""
     weight = (weight / weight.mean()).astype(points.dtype)
+    centres = _initial_centres(points, weight, n_clusters)
+    return _lloyd(points, weight, centres)
 
-    def describe(rows: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        own, own_weight = points[rows], weight[rows]
-        centre = own_weight @ own / own_weight.sum()
-        return float((own_weight @ np.square(own - centre)).sum()), centre, rows
 
-    clusters = [describe(np.arange(len(points)))]
-    while len(clusters) < count:
-        clusters.sort(key=lambda cluster: cluster[0])
-        spread, centre, rows = clusters[-1]
-        if spread < 1e-6 * len(rows):
+def _initial_centres(points: np.ndarray, weight: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Start from one cluster, and keep splitting the one with the highest inertia across its principal axis."""
+
+    def cluster_of(rows: np.ndarray) -> _Cluster:
+        members, member_weight = points[rows], weight[rows]
+        centre = member_weight @ members / member_weight.sum()
+        inertia = (member_weight @ np.square(members - centre)).sum()
+        return _Cluster(rows, centre, float(inertia))
+
+    clusters = [cluster_of(np.arange(len(points)))]
+    while len(clusters) < n_clusters:
+        clusters.sort(key=lambda cluster: cluster.inertia)
+        rows, centre, inertia = clusters[-1]
+        if inertia < 1e-6 * len(rows):
             break
-        offsets = points[rows] - centre
-        axis = offsets[np.square(offsets).sum(axis=1).argmax()]
-        for _ in range(6):  # power iteration, whose cost is linear in the number of types
-            axis = (weight[rows] * (offsets @ axis)) @ offsets
-            axis /= np.linalg.norm(axis)
-        side = offsets @ axis > 0
-        clusters[-1:] = describe(rows[side]), describe(rows[~side])
-    centres = np.array([centre for _, centre, _ in clusters])
-    return _lloyd(points, weight, centres.astype(points.dtype))
+        centred = points[rows] - centre
+        positive = centred @ _principal_axis(centred, weight[rows]) > 0
+        clusters.pop()
+        clusters.append(cluster_of(rows[positive]))
+        clusters.append(cluster_of(rows[~positive]))
+    return np.array([cluster.centre for cluster in clusters], points.dtype)
+
+
+def _principal_axis(centred: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Estimate the first principal axis by power iteration, whose cost is linear in the number of columns."""
+    farthest = np.square(centred).sum(axis=1).argmax()
+    axis = centred[farthest]
+    for _ in range(_POWER_ITERATIONS):
+        axis = (weight * (centred @ axis)) @ centred
+        axis /= np.linalg.norm(axis)
+    return axis
 
 
 def _lloyd(points: np.ndarray, weight: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Give each point to the nearest centre and move the centres, in turn. scikit-learn takes longer to import."""
-
-    def nearest() -> np.ndarray:
-        closeness = points @ centres.T
-        closeness -= np.square(centres).sum(axis=1) / 2
-        return closeness.argmax(axis=1)
-
-    labels = nearest()
+    """Run Lloyd's algorithm, moving `centres` in place. Importing scikit-learn's takes longer than this."""
+    labels = _nearest_centre(points, centres)
     for _ in range(_ITERATIONS):
         sizes = np.bincount(labels, weight, len(centres))
         member = np.zeros((len(points), len(centres)), points.dtype)
         member[np.arange(len(points)), labels] = weight
-        centres[sizes > 0] = (member.T @ points)[sizes > 0] / sizes[sizes > 0, None]
-        previous, labels = labels, nearest()
-        if np.array_equal(previous, labels):
+        sums = member.T @ points
+        nonempty = sizes > 0
+        centres[nonempty] = sums[nonempty] / sizes[nonempty, None]
+
+        previous_labels = labels
+        labels = _nearest_centre(points, centres)
+        if np.array_equal(previous_labels, labels):
             break
     return labels
+
+
+def _nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    # The centre c with the least |x − c|² is the one with the greatest x·c − |c|²/2.
+    closeness = points @ centres.T
+    closeness -= np.square(centres).sum(axis=1) / 2
+    return closeness.argmax(axis=1)

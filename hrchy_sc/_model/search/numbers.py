@@ -10,7 +10,7 @@ from ..content.composition import Composition
 from ..content.profiles import Profiles
 from ..data.neighborhoods import Neighborhoods
 from ..data.tiles import TrainingSet
-from .partition import with_misfits
+from .partition import reseed_from_misfits
 from .patches import Patches
 from .scale import Scale, hidden_folds
 
@@ -21,12 +21,15 @@ MOST = 30
 def supported_count(training: TrainingSet, neighborhoods: Neighborhoods, scale: Scale) -> int:
     """Return the number of structures with the best prediction, less a charge for each."""
     folds = hidden_folds(len(training.tissue), scale.typed, scale.hidden_run)
-    paths = [_path(training, hidden, neighborhoods, scale) for hidden in folds]
-    return int(np.mean(paths, axis=0).argmax()) + 2
+    scores_by_fold = [_scores_along_merges(training, hidden, neighborhoods, scale) for hidden in folds]
+    best = int(np.mean(scores_by_fold, axis=0).argmax())
+    return best + 2  # the scores start at two structures
 
 
-def _path(training: TrainingSet, hidden: np.ndarray, neighborhoods: Neighborhoods, scale: Scale) -> list[float]:
-    """Merge one pair at a time without seeing the hidden cells. Return the worth of 2 structures, of 3, and so on."""
+def _scores_along_merges(
+    training: TrainingSet, hidden: np.ndarray, neighborhoods: Neighborhoods, scale: Scale
+) -> list[float]:
+    """Merge one pair at a time without seeing the hidden cells. Return the score of 2 structures, of 3, and so on."""
     tissue = training.tissue.hiding(hidden)
     cells = Composition(tissue.types, training.weight, tissue.batch, scale.noise, neighborhoods.wide.device)
     thinned = replace(scale, typed=scale.typed * (1 - constants.HIDDEN))
@@ -34,32 +37,37 @@ def _path(training: TrainingSet, hidden: np.ndarray, neighborhoods: Neighborhood
     scored = hidden
     if scale.repeats:
         # A hidden bin that has shown ones around it may share their cell.
-        scored = hidden & (neighborhoods.wide.matrix @ ~hidden < constants.HIDDEN)
-    unseen = patches.content_of(training.tissue.hiding(~scored).types)
+        shown_around = neighborhoods.wide.matrix @ ~hidden
+        scored = hidden & (shown_around < constants.HIDDEN)
+    held_out = patches.content_of(training.tissue.hiding(~scored).types)
 
-    finest, fine, *_ = patches.views
-    soft = patches.merge(patches.settle(patches.cluster(fine, MOST * 3 // 2), 2), MOST)
-    soft = with_misfits(patches, soft, finest, MOST)
-    worth = []
-    for count in range(MOST, 1, -1):
-        soft = patches.settle(patches.merge(soft, count), 2)
-        worth.append(_worth(patches, unseen, soft))
-    return worth[::-1]
+    finest_view, second_view, *_ = patches.views
+    soft = patches.cluster(second_view, MOST * 3 // 2)
+    soft = patches.refine(soft, rounds=2)
+    soft = patches.merge(soft, MOST)
+    soft = reseed_from_misfits(patches, soft, finest_view, MOST)
+    scores = []
+    for n_structures in range(MOST, 1, -1):
+        soft = patches.merge(soft, n_structures)
+        soft = patches.refine(soft, rounds=2)
+        scores.append(_held_out_score(patches, held_out, soft))
+    return scores[::-1]
 
 
-def _worth(patches: Patches, unseen: Composition, soft: Tensor) -> float:
-    """Return the log-likelihood of the hidden cells in units of the spatial information, less the charges.
+def _held_out_score(patches: Patches, held_out: Composition, soft: Tensor) -> float:
+    """Return the log-likelihood of the hidden cells relative to the spatial information, less the charges.
 
     With enough cells any faint gradient helps a little, so a structure is charged. One that has little in common
-    with any other is no part of a gradient. It goes free, and is kept however small it is.
+    with any other is no part of a gradient. It is not charged, and is kept however small it is.
     """
     counts, baseline = patches.content.count(soft)
     profiles = Profiles.of(counts, patches.content.average)
-    likelihood = unseen.mean_log_probability(soft, profiles, baseline)
+    likelihood = held_out.mean_log_probability(soft, profiles, baseline)
 
     divergence = profiles.divergence()
     np.fill_diagonal(divergence, np.inf)
-    distinct = np.count_nonzero(divergence.min(axis=1) > constants.DISTINCT)
-    # Among bins, a few cells of one type would pass as such a structure.
-    charged = soft.shape[1] - (0 if patches.scale.repeats else distinct)
-    return likelihood / patches.scale.information - constants.CHARGE * charged
+    n_charged = soft.shape[1]
+    # Among bins, a few cells of one type would pass as a distinct structure.
+    if not patches.scale.repeats:
+        n_charged -= int(np.count_nonzero(divergence.min(axis=1) > constants.DISTINCT))
+    return likelihood / patches.scale.information - constants.CHARGE * n_charged

@@ -28,6 +28,7 @@ class Scale:
     smoothing: float
     """1 where the neighbours that predict best lie far away, and less where they lie near, times the user's factor."""
     noise: float
+    """The variance of a row relative to that of a single cell: 1/m for a spot of m cells."""
     typed: float
     """The share of the cells that have a type."""
     repeats: float = 0.0
@@ -36,27 +37,30 @@ class Scale:
     """Whether the columns include expression programs."""
 
     @classmethod
-    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, section: float, options: Options) -> Self:
-        """Measure the scale of the training set. `section` is the size of a typical sample."""
-        factor = options.smoothing
+    def measure(cls, cells: Composition, neighborhoods: Neighborhoods, sample_size: float, options: Options) -> Self:
+        """Measure the scale of the training set. `sample_size` is the size of a typical sample."""
+        user_factor = options.smoothing
+        least_smoothing = _near_reach() / 2
         typed = float(cells.typed.mean())
         if not _has_structure(cells, neighborhoods):
-            return cls(0.0, factor, cells.noise, typed)
+            return cls(0.0, user_factor, cells.noise, typed)
         information, reach = _best_mixture(cells, neighborhoods)
         smoothing = min(reach / constants.SMOOTH_REACH, 1)
         if options.continuous:
             smoothing = max(smoothing, constants.EXPRESSION_SMOOTHING)
             noise = float(np.clip(information / constants.CELL_EVIDENCE, cells.noise, 1))
-            return cls(information, max(factor * smoothing, _near_reach() / 2), noise, typed, continuous=True)
+            smoothing = max(user_factor * smoothing, least_smoothing)
+            return cls(information, smoothing, noise, typed, continuous=True)
         repeats = _repeats(cells, neighborhoods)
         if repeats > constants.REPEATS:
             # What near neighbours predict is their own cell, so the reach says nothing about the tissue.
-            return cls(information, factor, cells.noise, typed, repeats)
+            return cls(information, user_factor, cells.noise, typed, repeats)
         if cells.noise < 0.5:
-            # Spots have so little noise that the nearest ones always predict best. The section's size says how much
+            # Spots have so little noise that the nearest ones always predict best. The sample's size says how much
             # room there is for regions.
-            smoothing = max(smoothing, min(section / constants.ROOMY_SECTION, 2))
-        return cls(information, max(factor * smoothing, _near_reach() / 2), cells.noise, typed)
+            smoothing = max(smoothing, min(sample_size / constants.ROOMY_SECTION, 2))
+        smoothing = max(user_factor * smoothing, least_smoothing)
+        return cls(information, smoothing, cells.noise, typed)
 
     @property
     def border_price(self) -> float:
@@ -79,14 +83,14 @@ class Scale:
 
     @property
     def hidden_run(self) -> int:
-        """The rows that are hidden together. Bins of one cell give each other away, and so does spill-over."""
+        """The rows that are hidden together, since bins of one cell, or spilled transcripts, reveal a hidden row."""
         if self.continuous:
             return constants.NEAR + 1
         return constants.TILE // 8 if self.repeats else 1
 
     @property
     def least_rows(self) -> float:
-        """The rows that a structure needs: a wide neighbourhood's worth of cells, or a near one's of expression."""
+        """The fewest rows of a structure: enough for `WIDE` cells or, with expression, `NEAR` rows."""
         return constants.NEAR if self.continuous else constants.WIDE * self.noise
 
     @property
@@ -94,7 +98,8 @@ class Scale:
         """The weight of a row's own types: 1 for a cell. The broader the regions, the less one spot decides."""
         if self.continuous:
             return constants.OWN_EXPRESSION / self.noise
-        return self.noise ** -(constants.SPOT_POWER * (1 - self.wide_share / 2))
+        power = constants.SPOT_POWER * (1 - self.wide_share / 2)
+        return self.noise**-power
 
 
 def hidden_folds(n_cells: int, typed: float, run: int = 1) -> list[np.ndarray]:
@@ -102,12 +107,14 @@ def hidden_folds(n_cells: int, typed: float, run: int = 1) -> list[np.ndarray]:
 
     Cells are hidden in runs of this many, which are compact in space.
     """
-    folds = round(1 / constants.HIDDEN)
-    needed = int(np.ceil(_ENOUGH * folds / (n_cells * typed)))
-    return [np.arange(n_cells) // run % folds == fold for fold in range(min(folds, needed))]
+    n_folds = round(1 / constants.HIDDEN)
+    n_needed = int(np.ceil(_ENOUGH * n_folds / (n_cells * typed)))
+    fold_of_cell = np.arange(n_cells) // run % n_folds
+    return [fold_of_cell == fold for fold in range(min(n_folds, n_needed))]
 
 
 def _near_reach() -> float:
+    """Return the reach of the near neighbourhood, in hops."""
     return constants.NEAR / constants.WIDE
 
 
@@ -119,11 +126,12 @@ def _has_structure(cells: Composition, neighborhoods: Neighborhoods) -> bool:
     average = cells.typed.new_tensor(cells.average)
     # Rare types count for more, but not so much that one pair of cells could decide.
     deviation = (cells.rows() - cells.typed * cells.batch_rows()) / (average + average.mean()).sqrt()
-    near, wide = (_neighbor_sums(walk, deviation) for walk in (neighborhoods.near, neighborhoods.wide))
-    likeness = (deviation * (wide - near)).sum(dim=1).double()
+    near = _neighbor_sums(neighborhoods.near, deviation)
+    wide = _neighbor_sums(neighborhoods.wide, deviation)
+    covariance = (deviation * (wide - near)).sum(dim=1).double()
     # Each pair is counted from both ends, which doubles the variance.
-    error = (2 * likeness.square().sum()).sqrt()
-    return bool(likeness.sum() > constants.SIGNIFICANT * error + 1e-6)
+    standard_error = (2 * covariance.square().sum()).sqrt()
+    return bool(covariance.sum() > constants.SIGNIFICANT * standard_error + 1e-6)
 
 
 def _neighbor_sums(walk: SparseMatrix, values: Tensor) -> Tensor:
@@ -141,11 +149,16 @@ def _repeats(cells: Composition, neighborhoods: Neighborhoods) -> float:
     if common.sum() < constants.NEAR / 2:
         return 0.0
 
-    def alike(around: Tensor) -> Tensor:
-        return (rows * around).sum(dim=0) / (rows * around.sum(dim=1, keepdim=True)).sum(dim=0).clamp_min(1e-9)
+    def own_type_share(around: Tensor) -> Tensor:
+        """Return, for each type, its share of the typed cells around its own cells."""
+        of_own_type = (rows * around).sum(dim=0)
+        of_any_type = (rows * around.sum(dim=1, keepdim=True)).sum(dim=0)
+        return of_own_type / of_any_type.clamp_min(1e-9)
 
-    near, far = alike(neighborhoods.near @ rows), alike(neighborhoods.wide.repeat(rows, _HOPS[1]))
-    return float(((near - far) / (1 - far).clamp_min(1e-6))[common].min().clamp(max=0.9))
+    near = own_type_share(neighborhoods.near @ rows)
+    far = own_type_share(neighborhoods.wide.repeat(rows, _HOPS[1]))
+    excess = (near - far) / (1 - far).clamp_min(1e-6)
+    return float(excess[common].min().clamp(max=0.9))
 
 
 def _best_mixture(cells: Composition, neighborhoods: Neighborhoods) -> tuple[float, float]:
@@ -156,22 +169,27 @@ def _best_mixture(cells: Composition, neighborhoods: Neighborhoods) -> tuple[flo
     The nats gained for each cell, and the geometric mean of the reaches under the mixture's weights.
     """
     folds = hidden_folds(len(cells.typed), float(cells.typed.mean()))
-    parts = [_predictions(cells, neighborhoods, hidden) for hidden in folds]
-    ratios = torch.cat([ratio for ratio, _ in parts])
-    weight = shares(torch.cat([weight for _, weight in parts]))
+    by_fold = [_predictions(cells, neighborhoods, hidden) for hidden in folds]
+    ratios = torch.cat([ratio for ratio, _ in by_fold])
+    weight = shares(torch.cat([weight for _, weight in by_fold]))
 
     mixture = shares(ratios.new_ones(ratios.shape[1]))
     for _ in range(constants.ROUNDS**2):
-        mixture = mixture * ((weight / (ratios @ mixture)) @ ratios)
+        mixed_ratio = ratios @ mixture
+        mixture = mixture * ((weight / mixed_ratio) @ ratios)
     information = float(weight @ (ratios @ mixture).log())
+
     log_reaches = ratios.new_tensor([_near_reach(), *_HOPS]).log()
-    return max(information, 1e-4), float((shares(mixture[:-1]) @ log_reaches).exp())
+    reach_weights = shares(mixture[:-1])  # the last component is the batch
+    mean_reach = (reach_weights @ log_reaches).exp()
+    return max(information, 1e-4), float(mean_reach)
 
 
 def _predictions(cells: Composition, neighborhoods: Neighborhoods, hidden: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Return, for each type of each hidden cell, its probability at each reach over that in its batch; and its weight.
+    """Return likelihood ratios and weights, with a row for each type that a hidden cell has.
 
-    The last column stands for the batch itself.
+    The ratios have a column for each reach: the type's probability there, over that in the cell's batch. A last
+    column of ones stands for the batch itself.
     """
     seen = cells.rows()
     truth = seen[hidden] * cells.weight[hidden, None]

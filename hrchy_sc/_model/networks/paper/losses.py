@@ -18,22 +18,26 @@ def mincut(ends: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
 
     `share` (2 × edges) sums to 1 and is inverse to each end's degree, which turns a sum over ends into one over cells.
     """
-    cut = -(ends[..., 0, :, :] * ends[..., 1, :, :]).sum(dim=(-2, -1)) / (ends.square().sum(dim=(-3, -2, -1)) / 2)
+    inside = (ends[..., 0, :, :] * ends[..., 1, :, :]).sum(dim=(-2, -1))  # tr(SᵀAS)
+    volume = ends.square().sum(dim=(-3, -2, -1)) / 2  # tr(SᵀDS)
+    cut = -inside / volume
     cells = ends.flatten(-3, -2)
     gram = (cells * share.reshape(-1, 1)).mT @ cells
-    return cut.mean(), _unevenness(gram).mean()
+    return cut.mean(), _orthogonality_loss(gram).mean()
 
 
 def dense_mincut(logits: Tensor, graph: Tensor) -> Tensor:
     """Return the MinCut loss on a small dense graph, averaged over a leading axis."""
-    _, _, cut, uneven = dense_mincut_pool(graph[..., :1], graph, logits)
-    return cut + uneven
+    _, _, cut, orthogonality = dense_mincut_pool(graph[..., :1], graph, logits)
+    return cut + orthogonality
 
 
 def coarse_loss(member: Tensor, graph: Tensor, balance: float) -> Tensor:
     """Return MinCut plus balance for each of many hard groupings (candidates × structures × groups)."""
     inside = ((graph @ member) * member).sum(dim=(-2, -1))
-    return -inside / graph.sum() + _unevenness(member.mT @ member) + balance * imbalance(member)
+    cut = -inside / graph.sum()
+    orthogonality = _orthogonality_loss(member.mT @ member)
+    return cut + orthogonality + balance * imbalance(member)
 
 
 def consistency(soft: Tensor) -> Tensor:
@@ -44,9 +48,11 @@ def consistency(soft: Tensor) -> Tensor:
 def imbalance(soft: Tensor) -> Tensor:
     """Return one minus the normalised entropy of the column means, for each leading index."""
     mean = soft.mean(dim=-2).clamp_min(1e-9)
-    return 1 + (mean * mean.log()).sum(dim=-1) / math.log(max(soft.shape[-1], 2))
+    negative_entropy = (mean * mean.log()).sum(dim=-1)
+    return 1 + negative_entropy / math.log(max(soft.shape[-1], 2))
 
 
-def _unevenness(gram: Tensor) -> Tensor:
-    even = torch.eye(gram.shape[-1], device=gram.device) / math.sqrt(gram.shape[-1])
-    return torch.linalg.matrix_norm(gram / torch.linalg.matrix_norm(gram, keepdim=True) - even)
+def _orthogonality_loss(gram: Tensor) -> Tensor:
+    target = torch.eye(gram.shape[-1], device=gram.device) / math.sqrt(gram.shape[-1])
+    normalised = gram / torch.linalg.matrix_norm(gram, keepdim=True)
+    return torch.linalg.matrix_norm(normalised - target)

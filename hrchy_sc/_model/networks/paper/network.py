@@ -39,19 +39,20 @@ class CellLevel(nn.Module):
     shift: Tensor
     gain: Tensor
 
-    def __init__(self, n_types: int, hidden: int, count: int) -> None:
+    def __init__(self, n_types: int, hidden: int, n_outputs: int) -> None:
         super().__init__()
         self.convolution = GraphConv(n_types, hidden)
-        self.assign = nn.Linear(hidden, count)
+        self.assign = nn.Linear(hidden, n_outputs)
         # Normalising fewer than three numbers leaves only their order.
-        self.norm = nn.LayerNorm(count) if count > 2 else nn.Identity()
+        self.norm = nn.LayerNorm(n_outputs) if n_outputs > 2 else nn.Identity()
         self.register_buffer("shift", torch.zeros(2, n_types))
         self.register_buffer("gain", torch.ones(1))
 
     def standardise(self, inputs: Tensor) -> None:
         """Centre and scale all later inputs as these would need."""
         self.shift.copy_(inputs.mean(dim=0))
-        self.gain.copy_(inputs.var(dim=0, correction=0).mean().clamp_min(1e-12).rsqrt())
+        variance = inputs.var(dim=0, correction=0).mean()
+        self.gain.copy_(variance.clamp_min(1e-12).rsqrt())
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """From rows of an `Aggregation`, return H and the logits of S₁."""
@@ -68,16 +69,17 @@ class CellLevel(nn.Module):
 class StructureLevel(nn.Module):
     """S₂ = softmax(Linear(ReLU(GraphConv(H', B)))), on the pooled features H' and the pruned graph B."""
 
-    def __init__(self, hidden: int, count: int) -> None:
+    def __init__(self, hidden: int, n_outputs: int) -> None:
         super().__init__()
         self.convolution = DenseGraphConv(hidden, hidden)
-        self.assign = nn.Linear(hidden, count)
+        self.assign = nn.Linear(hidden, n_outputs)
 
     def forward(self, pooled: Tensor, graph: Tensor) -> tuple[Tensor, Tensor]:
         """Return the structures' embeddings and the logits of S₂."""
         centred = pooled - pooled.mean(dim=-2, keepdim=True)
-        standard = centred * (centred.square().mean(dim=(-2, -1), keepdim=True) + 1e-8).rsqrt()
-        embedding = self.convolution(standard, graph).relu()
+        variance = centred.square().mean(dim=(-2, -1), keepdim=True)
+        standardised = centred * (variance + 1e-8).rsqrt()
+        embedding = self.convolution(standardised, graph).relu()
         return embedding, self.assign(embedding)
 
 
@@ -87,10 +89,10 @@ class PaperNetwork(nn.Module):
     def __init__(self, n_types: int, hidden: int, counts: Sequence[int]) -> None:
         super().__init__()
         self.cells = CellLevel(n_types, hidden, counts[0])
-        self.upper = nn.ModuleList(StructureLevel(hidden, count) for count in counts[1:])
+        self.upper = nn.ModuleList(StructureLevel(hidden, n_outputs) for n_outputs in counts[1:])
 
     @classmethod
-    def drawn(cls, n_types: int, hidden: int, counts: Sequence[int], seed: int) -> Self:
+    def initialised(cls, n_types: int, hidden: int, counts: Sequence[int], seed: int) -> Self:
         """Draw the first weights from a generator of their own. Stock layers would use the global one."""
         with torch.device("meta"):
             network = cls(n_types, hidden, counts)
@@ -99,10 +101,13 @@ class PaperNetwork(nn.Module):
         for name, parameter in network.named_parameters():
             if parameter.dim() == 2:
                 # A convolution has two matrices, so it reads twice as many inputs as either.
-                bound = (parameter.shape[1] * (2 if "convolution" in name else 1)) ** -0.5
+                fan_in = parameter.shape[1] * (2 if "convolution" in name else 1)
+                bound = fan_in**-0.5
                 nn.init.uniform_(parameter, -bound, bound, generator)
+            elif name.endswith("norm.weight"):
+                nn.init.ones_(parameter)
             else:
-                nn.init.constant_(parameter, float(name.endswith("norm.weight")))
+                nn.init.zeros_(parameter)
         return network
 
 
@@ -110,12 +115,14 @@ def structure_graph(contact: Tensor, pruning: bool) -> Tensor:
     """Turn SᵀAS into the graph between structures: no diagonal, normalised by degree, and pruned to strong edges."""
     n = contact.shape[-1]
     contact = (contact + 1e-9) * (1 - torch.eye(n, device=contact.device))
-    root = contact.sum(dim=-1, keepdim=True).clamp_min(1e-12).sqrt()
-    graph = contact / root / root.mT
+    root_degree = contact.sum(dim=-1, keepdim=True).clamp_min(1e-12).sqrt()
+    graph = contact / root_degree / root_degree.mT
     if not pruning or n < 2:
         return graph
+    strong = graph > 1 / (n - 1)
     # The strongest edge always stays, because the loss of a graph without edges is 0/0.
-    return ((graph > 1 / (n - 1)) | (graph >= graph.amax(dim=(-2, -1), keepdim=True))).to(graph.dtype)
+    strongest = graph >= graph.amax(dim=(-2, -1), keepdim=True)
+    return (strong | strongest).to(graph.dtype)
 
 
 def assign_cells(
@@ -126,4 +133,5 @@ def assign_cells(
         level = CellLevel(block.types.shape[1], settings.hidden, len(weights["assign.bias"]))
     level.load_state_dict(weights, assign=True)
     types = torch.as_tensor(block.types.toarray(), device=device)
-    return level.to(device).assign_all(Aggregation(block, settings, scale, device)(types))
+    inputs = Aggregation(block, settings, scale, device)(types)
+    return level.to(device).assign_all(inputs)
