@@ -29,17 +29,18 @@ def misfit(
     expected *= soft.new_tensor(baseline)[cells.batch if adapts else 0]
     expected *= (cells.typed + unseen) / expected.sum(dim=1, keepdim=True)
     expected = torch.cat([expected, torch.zeros_like(unseen)], dim=1)
-    seen = torch.cat([cells.rows(), unseen], dim=1)
+    observed = torch.cat([cells.rows(), unseen], dim=1)
 
-    seen = cells.coordinates(neighborhoods.wide.repeat(seen, _HOPS))
+    observed = cells.coordinates(neighborhoods.wide.repeat(observed, _HOPS))
     expected = cells.coordinates(neighborhoods.wide.repeat(expected, _HOPS))
-    return seen.sub_(expected).square_().sum(dim=1) / 2
+    return observed.sub_(expected).square_().sum(dim=1) / 2
 
 
 def usual_misfit(misfits: Tensor, training: TrainingSet, neighborhoods: Neighborhoods) -> float:
     """Return the misfit that almost no cell exceeds. Cells near a tile's cut edge are noisier, and do not count."""
     intact = misfits.new_tensor(training.intact)[:, None]
-    inside = neighborhoods.wide.repeat(intact, _HOPS)[:, 0].cpu().numpy()
-    counted = inside >= np.quantile(inside, 0.8) - 1e-3
-    values, weight = misfits.cpu().numpy()[counted], training.weight[counted]
-    return max(float(np.quantile(values, 1 - _UNUSUAL, weights=weight, method="inverted_cdf")), 1e-4)
+    intact_around = neighborhoods.wide.repeat(intact, _HOPS)[:, 0].cpu().numpy()
+    counted = intact_around >= np.quantile(intact_around, 0.8) - 1e-3
+    values = misfits.cpu().numpy()[counted]
+    threshold = np.quantile(values, 1 - _UNUSUAL, weights=training.weight[counted], method="inverted_cdf")
+    return max(float(threshold), 1e-4)

@@ -1,6 +1,6 @@
 """The cell types of structures, of which each batch has its own version.
 
-In batch b, structure k has type t with the probability `baseline[b, t] * enrichment[k, t] / total[b, k]`. The
+In batch b, structure k has type t with the probability `baseline[b, t] * enrichment[k, t] / normaliser[b, k]`. The
 baseline takes up whatever sets a batch apart as a whole, such as private tumour subtypes or staining. So the
 enrichment is learned from contrasts within batches, and a structure gains nothing by standing for one patient.
 """
@@ -24,7 +24,7 @@ class Counts:
     observed: np.ndarray
     """Structures × types."""
     expected: np.ndarray
-    """The same, had each structure the baselines of its batches."""
+    """Structures × types: the counts that the baselines of each structure's batches predict."""
     prior: float
     """The count of one cell, which is added to both."""
 
@@ -62,9 +62,9 @@ class Profiles:
         enrichment = counts.enrichment()
         return cls(enrichment / (enrichment @ average)[:, None], average)
 
-    def first(self, count: int) -> Self:
+    def first(self, n_structures: int) -> Self:
         """Keep the first structures, which are the finest where there are several levels."""
-        return type(self)(self.enrichment[:count], self.average)
+        return type(self)(self.enrichment[:n_structures], self.average)
 
     def overlap(self) -> np.ndarray:
         """Return the Bhattacharyya coefficient of each pair: 1 for the same types, and 0 for none in common."""
@@ -91,26 +91,30 @@ class Profiles:
         explained = np.log(baseline @ self.shrunk().T)
         if groups is None:
             return share * explained
-        by_level = np.split(explained, np.cumsum(groups.max(axis=0) + 1)[:-1], axis=1)
-        offsets = [share * by_level[-1]]
-        for depth, level in enumerate(reversed(range(len(by_level) - 1)), start=2):
-            parent = np.zeros(by_level[level].shape[1], int)
+        level_sizes = groups.max(axis=0) + 1
+        by_level = np.split(explained, np.cumsum(level_sizes)[:-1], axis=1)
+        n_levels = len(by_level)
+        top_down = [share * by_level[-1]]
+        for level in reversed(range(n_levels - 1)):
+            parent = np.zeros(level_sizes[level], int)
             parent[groups[:, level]] = groups[:, level + 1]
-            share_here = 1 - (1 - share) ** depth
+            share_here = 1 - (1 - share) ** (n_levels - level)
             within_parent = by_level[level] - by_level[level + 1][:, parent]
-            offsets.insert(0, offsets[0][:, parent] + share_here * within_parent)
-        return np.hstack(offsets)
+            of_parent = top_down[-1][:, parent]
+            top_down.append(of_parent + share_here * within_parent)
+        return np.hstack(top_down[::-1])
 
     def baseline_gain(self, totals: np.ndarray, sizes: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         """Return what each batch's baseline adds to the log-likelihood of its cells."""
-        total = baseline @ self.shrunk().T
-        return xlogy(totals, baseline / self.average).sum(axis=1) - xlogy(sizes, total).sum(axis=1)
+        normaliser = baseline @ self.shrunk().T
+        return xlogy(totals, baseline / self.average).sum(axis=1) - xlogy(sizes, normaliser).sum(axis=1)
 
     def baseline(self, totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Fit the baselines of new batches, from their counts of each type and of each structure."""
         baseline = np.tile(self.average, (len(totals), 1))
         for _ in range(constants.ROUNDS):
-            baseline = normalised(_rates(totals, sizes, self.enrichment, baseline, self.average) * self.average)
+            rates = _rates(totals, sizes, self.enrichment, baseline, self.average)
+            baseline = normalised(rates * self.average)
         return baseline
 
 
@@ -136,8 +140,8 @@ def fit_counts(observed: np.ndarray, totals: np.ndarray, sizes: np.ndarray, prio
 
 def log_likelihood(counts: Counts, baseline: np.ndarray, totals: np.ndarray, sizes: np.ndarray) -> float:
     """Return the log-probability of all types, given the structures and the batches."""
-    total = baseline @ counts.enrichment().T
-    return float(counts.gain().sum() + xlogy(totals, baseline).sum() - xlogy(sizes, total).sum())
+    normaliser = baseline @ counts.enrichment().T
+    return float(counts.gain().sum() + xlogy(totals, baseline).sum() - xlogy(sizes, normaliser).sum())
 
 
 def first_baseline(totals: np.ndarray) -> np.ndarray:
