@@ -16,6 +16,7 @@ from ..data.tissue import Tissue
 
 # The cells in a neighbourhood of reach 1.
 _NEIGHBORHOOD = 23
+_CHUNK = 16_384
 
 
 class _Diffusion:
@@ -46,12 +47,12 @@ class Format1Model:
     usual_misfit: float
 
     def label(self, block: Tissue, device: torch.device) -> np.ndarray:
-        """Return cells × units, with rows that sum to 1."""
+        """Return cells × clusters, with rows that sum to 1."""
         if not self.weights:
             return np.ones((len(block), 1), np.float32)
         types = torch.as_tensor(block.types.toarray(), device=device)
         diffuse = _Diffusion(block.graph, device)
-        soft = torch.cat([self._assign(chunk.float()) for chunk in self._inputs(types, diffuse).split(16_384)])
+        soft = torch.cat([self._assign(chunk.float()) for chunk in self._inputs(types, diffuse).split(_CHUNK)])
         if self.settings["message_passing"]:
             soft = self._pass_messages(soft, types, diffuse)
         return soft.cpu().numpy()
@@ -66,7 +67,8 @@ class Format1Model:
             tensor = torch.as_tensor(values, dtype=torch.float32, device=device)
             return shares(diffuse(tensor, self.scale["smoothing"], times=3)).sqrt_()
 
-        return (roots(seen) - roots(expected)).square_().sum(dim=1).cpu().numpy() / 2 / self.usual_misfit
+        squared_distance = (roots(seen) - roots(expected)).square_().sum(dim=1)
+        return squared_distance.cpu().numpy() / 2 / self.usual_misfit
 
     def _inputs(self, types: Tensor, diffuse: _Diffusion) -> Tensor:
         smoothing = self.scale["smoothing"]

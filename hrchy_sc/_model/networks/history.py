@@ -14,4 +14,6 @@ History = dict[tuple[int, str], np.ndarray]
 
 def history_of(steps: Sequence[Mapping[tuple[int, str], float]]) -> History:
     """Turn the values of each step into an array for each term."""
-    return {key: np.array([step[key] for step in steps], np.float32) for key in (steps[0] if steps else ())}
+    if not steps:
+        return {}
+    return {key: np.array([step[key] for step in steps], np.float32) for key in steps[0]}

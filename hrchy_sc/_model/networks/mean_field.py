@@ -16,12 +16,13 @@ from ..data.neighborhoods import Neighborhoods
 from ..data.products import softmax
 from ..search.scale import Scale
 
+# The first value of a weight that the search does not have, relative to those that it has.
 _SMALL = 0.1
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the types say for each column, at four reaches: in the cell itself, near, wide and far."""
+    """The log-likelihood of the types under each column, at four reaches: in the cell itself, near, wide and far."""
 
     shared: Tensor
     """Reaches × cells × columns, under the profiles that all batches share."""
@@ -43,7 +44,9 @@ class Evidence:
         total = self.shared[0] * weights[0]
         for at_reach, weight in zip(self.shared[1:], weights[1:], strict=True):
             total = torch.addcmul(total, at_reach, weight)
-        return total if offsets is None else total - offsets * (self.typed[..., 0].T @ weights)
+        if offsets is None:
+            return total
+        return total - offsets * (self.typed[..., 0].T @ weights)
 
 
 class MeanFieldNetwork(nn.Module):
@@ -62,8 +65,10 @@ class MeanFieldNetwork(nn.Module):
         wide = float(np.clip(scale.wide_share, _SMALL, 1 - _SMALL))
 
         def parameter(by_reach: list[float], total: float) -> nn.Parameter:
-            return nn.Parameter((total * torch.outer(torch.tensor(by_reach), by_level)).log())
+            weights = total * torch.outer(torch.tensor(by_reach), by_level)
+            return nn.Parameter(weights.log())
 
+        # The reaches of evidence are near, wide and far. Those of labels are near and wide.
         self.first_evidence = parameter([_SMALL, _SMALL, 1], constants.LABEL_WEIGHT / scale.information)
         self.evidence = parameter([1 - wide, wide, _SMALL], 1 / scale.information)
         self.labels = parameter([1 - wide, wide], constants.LABEL_WEIGHT)
@@ -101,6 +106,7 @@ class MeanFieldNetwork(nn.Module):
 
 def columns_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return CNs × columns, which is 1 where a column is the CN or its ancestor; and the level of each column."""
-    parts = [np.eye(of_level.max() + 1)[of_level] for of_level in groups.T]
-    level = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
-    return np.hstack(parts), level
+    members = [np.eye(labels.max() + 1)[labels] for labels in groups.T]
+    level_sizes = [member.shape[1] for member in members]
+    level = np.repeat(np.arange(len(members)), level_sizes)
+    return np.hstack(members), level

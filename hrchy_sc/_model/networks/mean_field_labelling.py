@@ -29,8 +29,8 @@ def label_cells(
     fitted to those labels. Where that is not always wanted, a batch keeps it only if it explains the batch better.
     """
     evidence = Evidence.gather(cells.evidence(profiles), cells.typed, neighborhoods, scale)
-    of_cns = profiles.first(len(network.groups))
-    worthwhile = constants.BATCH_EFFECT * scale.information
+    cn_profiles = profiles.first(len(network.groups))
+    least_gain_per_cell = constants.BATCH_EFFECT * scale.information
 
     def labels(
         baseline: np.ndarray | None, share: float = constants.ADAPTATION, layers: int = constants.LAYERS
@@ -39,21 +39,24 @@ def label_cells(
         return network(evidence, offsets, neighborhoods, layers)
 
     def objective(soft: Tensor) -> np.ndarray:
-        likelihood = (soft * evidence.shared[0, :, : soft.shape[1]]).sum(dim=1)
+        own_evidence = evidence.shared[0, :, : soft.shape[1]]
+        likelihood = (soft * own_evidence).sum(dim=1)
         agreement = (soft * neighborhoods.blend(soft, scale.wide_share)).sum(dim=1)
         return cells.sum_by_batch(likelihood + scale.border_price * agreement)
 
     guess = cells.first_baseline()
-    unusual = rel_entr(guess, profiles.average).sum(axis=1) > worthwhile
+    divergence = rel_entr(guess, profiles.average).sum(axis=1)
+    unusual = divergence > least_gain_per_cell
     if adaptation == "never" or (adaptation == "where needed" and not unusual.any()):
         return labels(None)
-    baseline = cells.baseline(of_cns, labels(guess, layers=1))
+    baseline = cells.baseline(cn_profiles, labels(guess, layers=1))
     if adaptation == "always":
         return labels(baseline)
 
     # The comparison guards a pure sample, so the whole baseline can be discounted.
     adapted = labels(baseline, share=1)
     shared = labels(None)
-    gain = objective(adapted) + cells.baseline_gain(of_cns, adapted, baseline) - objective(shared)
-    needed = torch.as_tensor(unusual & (gain > worthwhile * cells.batch_sizes), device=shared.device)
+    gain = objective(adapted) + cells.baseline_gain(cn_profiles, adapted, baseline) - objective(shared)
+    improved = gain > least_gain_per_cell * cells.batch_sizes
+    needed = torch.as_tensor(unusual & improved, device=shared.device)
     return torch.where(needed[cells.batch, None], adapted, shared)

@@ -33,7 +33,9 @@ class Estimate:
 
     profiles: Profiles
     own: Tensor
+    """Cells × columns: the evidence of each cell's own types."""
     offsets: Tensor
+    """Cells × columns: the part of that evidence that is put down to the cell's batch."""
     weight: Tensor
     """Each cell's weight in the loss. A CN counts by the root of its size, or small ones would be lost."""
 
@@ -80,10 +82,14 @@ def train(
     rng = np.random.default_rng(0)
 
     # Each CN of a guided search lies in one compartment, so any of its cells tells which.
-    family = None if neighborhoods.region is None else neighborhoods.region[start.argmax(dim=0).cpu().numpy()]
+    cn_region = None
+    if neighborhoods.region is not None:
+        cell_of_cn = start.argmax(dim=0).cpu().numpy()
+        cn_region = neighborhoods.region[cell_of_cn]
 
     def tree_of(soft: Tensor) -> np.ndarray:
-        return find_tree(pool(cells, neighborhoods, soft, scale), options.counts[1:], family)
+        pooled = pool(cells, neighborhoods, soft, scale)
+        return find_tree(pooled, options.counts[1:], cn_region)
 
     network = MeanFieldNetwork(tree_of(start), scale).to(start.device)
     optimizer = Adam(network, settings.learning_rate, betas=(0.7, 0.9), n_steps=settings.steps)
@@ -91,10 +97,11 @@ def train(
     estimate = Estimate.of(cells, soft, network)
     steps: list[dict[tuple[int, str], float]] = []
     while len(steps) < settings.steps:
-        for step in range(min(_EPOCH, settings.steps - len(steps))):
+        n_epoch_steps = min(_EPOCH, settings.steps - len(steps))
+        for step in range(n_epoch_steps):
             # A small tissue has few cells to hide, so each step hides others.
             if step == 0 or len(start) < _MINIBATCH:
-                minibatch = _draw(cells, neighborhoods, estimate, scale, rng)
+                minibatch = _draw_minibatch(cells, neighborhoods, estimate, scale, rng)
             terms = loss_terms(network, minibatch, scale)
             loss = torch.stack(list(terms.values())).sum()
             optimizer.step(loss, len(steps))
@@ -119,7 +126,9 @@ def loss_terms(network: MeanFieldNetwork, minibatch: _Minibatch, scale: Scale) -
     neighborhoods = minibatch.neighborhoods
     soft = network(minibatch.evidence, minibatch.offsets, neighborhoods, constants.LAYERS)
     around = neighborhoods.blend(soft, scale.wide_share)
-    soft, around = soft @ network.ancestors, around @ network.ancestors
+    # From CNs to the structures of all levels.
+    soft = soft @ network.ancestors
+    around = around @ network.ancestors
     predicted = soft[minibatch.hidden] * minibatch.likelihood
     agreement = minibatch.weight @ (soft * around)
     hidden_weight = shares(minibatch.weight[minibatch.hidden])
@@ -127,28 +136,36 @@ def loss_terms(network: MeanFieldNetwork, minibatch: _Minibatch, scale: Scale) -
     terms = {}
     for level in network.level.unique().tolist():
         columns = network.level == level
-        gain = hidden_weight @ (predicted[:, columns].sum(dim=1) + 1e-30).log() * scale.noise
+        likelihood = predicted[:, columns].sum(dim=1)
+        gain = hidden_weight @ (likelihood + 1e-30).log() * scale.noise
         border = 1 - agreement[columns].sum()
         terms[level, "likelihood"] = -gain / scale.information
         terms[level, "border"] = border * scale.border_price / scale.information
     return terms
 
 
-def _draw(
+def _draw_minibatch(
     cells: Composition, neighborhoods: Neighborhoods, estimate: Estimate, scale: Scale, rng: np.random.Generator
 ) -> _Minibatch:
+    """Draw some tiles, hide a part of their cells, and gather the evidence of the rest."""
     tile = np.arange(len(cells.weight)) // constants.TILE
-    chosen = rng.permutation(tile[-1] + 1)[: _MINIBATCH // constants.TILE]
+    n_tiles = tile[-1] + 1
+    chosen = rng.permutation(n_tiles)[: _MINIBATCH // constants.TILE]
     rows = np.flatnonzero(np.isin(tile, chosen))
     if len(rows) < len(tile):
         neighborhoods = neighborhoods.take(rows)
 
-    own, typed, offsets = estimate.own[rows], cells.typed[rows], estimate.offsets[rows]
-    lots = rng.random((len(rows), 1))[np.arange(len(rows)) // scale.hidden_run]
-    shown = own.new_tensor(lots >= constants.HIDDEN)
+    own = estimate.own[rows]
+    typed = cells.typed[rows]
+    offsets = estimate.offsets[rows]
+    run = np.arange(len(rows)) // scale.hidden_run
+    uniform = rng.random((len(rows), 1))[run]  # the cells of a run share one number
+    shown = own.new_tensor(uniform >= constants.HIDDEN)
     evidence = Evidence.gather(own * shown, typed * shown, neighborhoods, scale)
+    # As in dropout, the averages over neighbours are scaled up to make up for the hidden cells.
     evidence.shared[1:] /= 1 - constants.HIDDEN
     evidence.typed[1:] /= 1 - constants.HIDDEN
     hidden = torch.nonzero(typed * (1 - shown))[:, 0]
-    likelihood = ((own - typed * offsets)[hidden] / scale.noise).clamp(max=60).exp()
+    log_likelihood = (own - typed * offsets)[hidden] / scale.noise
+    likelihood = log_likelihood.clamp(max=60).exp()  # finite in single precision
     return _Minibatch(neighborhoods, evidence, offsets, shares(estimate.weight[rows]), hidden, likelihood)

@@ -6,7 +6,7 @@ from torch.optim.adam import adam
 
 
 class Adam:
-    """Adam, with a learning rate that falls to zero in the second half, so that the last minibatch leaves no mark.
+    """Adam, with a learning rate that falls to zero in the second half, which damps the last minibatches' noise.
 
     It calls torch's function. The class `torch.optim.Adam` imports torch's compiler, which takes longer than a fit.
     """
