@@ -9,6 +9,7 @@ WIDE = 22
 SHEET = 1.25
 """A type in sheets is this many times as frequent among its cells' near neighbours as among their wide ones."""
 TRAINING_CELLS = 100_000
+"""The most cells in the tiles that are drawn for training."""
 TILE = 512
 """Cells in a training tile."""
 UNUSUAL_TILES = 20
@@ -19,10 +20,13 @@ UNUSUAL_TILES = 20
 EXCERPT_CELLS = 20_000
 """The cells from which the principal components are learned."""
 MOST_GENES = 2000
+"""Of more genes than this, the most variable are kept."""
 KNEE = 10.0
 """Values beyond this many times their gene's root mean square count by their logarithm."""
 COMPONENTS = 50
+"""The principal components among which programs are sought."""
 MOST_PROGRAMS = 15
+"""The most programs that the model reads."""
 BEYOND_CHANCE = 1.5
 """Structure needs this many times the highest autocorrelation that chance gives. Further programs need half of that."""
 TECHNICAL_SHIFT = 2.0
@@ -52,7 +56,7 @@ REPEATS = 0.25
 SHRINKAGE = 0.1
 """The share of the tissue's average in each structure's frequencies. It bounds what one odd cell can prove."""
 BATCH_EFFECT = 0.05
-"""Batches get their own versions if that explains this much more, in units of the spatial information."""
+"""Batches get their own versions if that explains this much more, relative to the spatial information."""
 SPOT_POWER = 1.2
 """A spot of m cells weighs m to this power against its neighbours. m is measured between spots, so it is too low."""
 ADAPTATION = 0.5
@@ -61,12 +65,13 @@ ADAPTATION = 0.5
 # The search
 
 PATCHES = 5000
+"""The search pools the training cells into at least about this many patches."""
 CENTRING = 0.8
 """The share of a batch's own composition that is removed before k-means."""
 OVER_CLUSTERING = 3.0
 """The most clusters that k-means makes for each structure."""
 BORDER_PRICE = 1.5
-"""What a cell pays when all its neighbours lie in other structures, in units of the spatial information."""
+"""What a cell pays when all its neighbours lie in other structures, relative to the spatial information."""
 LABEL_PRICE = 0.004
 """The nats that a cell pays for each nat of its label: about what a split gains by chance."""
 LABEL_WEIGHT = 2.5
@@ -74,7 +79,7 @@ LABEL_WEIGHT = 2.5
 FLOOR = 0.01
 """The support of a structure where no neighbour carries it, so that strong evidence can still start it there."""
 ROUNDS = 8
-"""Of any iteration that is run until it settles."""
+"""The rounds of mean-field updates in the search. Other fixed-point iterations run a multiple of it."""
 MISFITS = 0.03
 """The share of the patches, the worst explained, among which further structures are sought."""
 CHARGE = 0.015
@@ -89,15 +94,15 @@ RARE_TYPE = 0.1
 ENRICHMENT_POWER = 0.75
 """The power of the enrichments that are compared. Lower, a missing type counts for more than a frequent one."""
 SIZE_POWER = 1 / 3
-"""The power of its size by which a structure votes, and of their contact by which two are tied."""
+"""A structure's weight in a grouping is its size to this power. Contact enters a tie to the same power."""
 TIE_WEIGHT = 0.4
 """The weight of keeping ties inside groups, against 1 for the enrichment that the groups explain."""
 TIE_OVERLAP = 4.0
 """The power of two structures' overlap in types, in their tie."""
 SPECK = 0.1
-"""A group under this share of the average group's size is a speck."""
+"""A group under this share of the average group's size is allowed only where there is no other way to group."""
 MARGIN = 0.05
-"""By this much a grouping must be clearer than that into two, when the number of groups is chosen."""
+"""By this much more groups must score better than the fewest, when the number of groups is chosen."""
 
 # The guide
 
@@ -107,3 +112,4 @@ GUIDE_FREEDOM = 1000.0
 # The network
 
 LAYERS = 4
+"""The rounds of message passing."""

@@ -26,38 +26,38 @@ class Part(Protocol):
         """Return the cells."""
 
     def keep(self, soft: np.ndarray) -> None:
-        """Take the result, which is cells × units."""
+        """Take the result, which is cells × clusters."""
 
 
 def run(
-    parts: Sequence[Part], options: Options, device: torch.device, each: Map, show_progress: bool
+    parts: Sequence[Part], options: Options, device: torch.device, map_parts: Map, show_progress: bool
 ) -> tuple[Fit, np.ndarray, TrainingSet]:
     """Fit one model to all parts, and hand each its result.
 
-    Return the fit, the cells that each unit wins, and the training set.
+    Return the fit, the cells that each cluster wins, and the training set.
     """
-    surveys = each("Surveying", _survey, [(part,) for part in parts])
+    surveys = map_parts("Surveying", _survey, [(part,) for part in parts])
     tile_weights = choose_tiles(surveys)
-    draws = each("Sampling", _draw, zip(parts, tile_weights, strict=True))
+    draws = map_parts("Sampling", _draw, zip(parts, tile_weights, strict=True))
     training = TrainingSet.join([draw for draw in draws if draw is not None])
     del surveys, draws
     with progress_bar(options.settings.steps, "Finding structures", show_progress) as bar:
         fitted = fit(training, options, device, bar.update)
-    sizes = each("Labelling", _label, [(part, fitted.model, device) for part in parts])
+    sizes = map_parts("Labelling", _label, [(part, fitted.model, device) for part in parts])
     return fitted, np.sum(sizes, axis=0), training
 
 
 def run_here(
     tissue: Tissue, options: Options, device: torch.device, show_progress: bool = False
 ) -> tuple[Fit, np.ndarray, np.ndarray]:
-    """Run on cells that are in memory. Return the fit, the cells that each unit wins, and cells × units."""
+    """Run on cells that are in memory. Return the fit, the cells that each cluster wins, and cells × clusters."""
     part = _InMemory(Blocks(tissue))
     fitted, sizes, _ = run([part], options, device, _one_by_one, show_progress)
     return fitted, sizes, part.soft
 
 
 def label(blocks: Blocks, model: Labeller, device: torch.device) -> np.ndarray:
-    """Return cells × units, in the tissue's own order."""
+    """Return cells × clusters, in the tissue's own order."""
     return _by_block(blocks, lambda rows, block: model.label(block, device))
 
 

@@ -20,10 +20,10 @@ from .settings import Adaptation, PaperSettings, Settings
 
 
 class Labeller(Protocol):
-    """A model of any saved format. A *unit* is one output of its network: a CN before it gets its name."""
+    """A model of any saved format. A *cluster* is an output column of its network: a CN before it is named."""
 
     def label(self, block: Tissue, device: torch.device) -> np.ndarray:
-        """Return cells × units, with rows that sum to 1."""
+        """Return cells × clusters, with rows that sum to 1."""
 
     def novelty(self, block: Tissue, unseen: np.ndarray, soft: np.ndarray, device: torch.device) -> np.ndarray:
         """Return each cell's misfit over the usual one. `unseen` is each cell's share of types unknown to the model."""
@@ -37,11 +37,11 @@ class Model:
     scale: Scale
     adaptation: Adaptation
     weights: dict[str, np.ndarray]
-    """The network's. Empty for a tissue with one unit."""
+    """The network's. Empty for a tissue with one cluster."""
     profiles: Profiles
-    """Of the units and, for the default network, of the structures above them."""
+    """Of the clusters and, for the default network, of the structures above them."""
     groups: np.ndarray
-    """Units × levels: the structure of each unit at each level."""
+    """Clusters × levels: the structure of each cluster at each level."""
     sheet_types: np.ndarray
     """Which types form thin sheets."""
     usual_misfit: float = 1.0
@@ -49,7 +49,7 @@ class Model:
     guide: Guide | None = None
 
     def label(self, block: Tissue, device: torch.device) -> np.ndarray:
-        """Return cells × units, with rows that sum to 1."""
+        """Return cells × clusters, with rows that sum to 1."""
         if not self.weights:
             return np.ones((len(block), 1), np.float32)
         weights = {name: torch.tensor(value) for name, value in self.weights.items()}
@@ -59,7 +59,8 @@ class Model:
             return assign_cells(block, weights, self.settings, self.scale, device).cpu().numpy()
         network = MeanFieldNetwork(self.groups, self.scale)
         network.load_state_dict(weights)
-        cells, neighborhoods = self._cells(block, device), self._neighborhoods(block, device)
+        cells = self._cells(block, device)
+        neighborhoods = self._neighborhoods(block, device)
         soft = label_cells(network.to(device), cells, neighborhoods, self.profiles, self.scale, self.adaptation)
         return soft.cpu().numpy()
 
@@ -69,16 +70,17 @@ class Model:
         return misfits.cpu().numpy() / self.usual_misfit
 
     def misfit(self, block: Tissue, unseen: np.ndarray, soft: np.ndarray, neighborhoods: Neighborhoods) -> Tensor:
-        """Return how badly the types around each cell fit the units there."""
+        """Return how badly the types around each cell fit the clusters there."""
         cells = self._cells(block, neighborhoods.wide.device)
-        of_units = self.profiles.first(len(self.groups))
-        tensor = cells.typed.new_tensor
-        return misfit(cells, tensor(unseen[:, None]), tensor(soft), of_units, self.adaptation != "never", neighborhoods)
+        cluster_profiles = self.profiles.first(len(self.groups))
+        as_tensor = cells.typed.new_tensor
+        adapts = self.adaptation != "never"
+        return misfit(cells, as_tensor(unseen[:, None]), as_tensor(soft), cluster_profiles, adapts, neighborhoods)
 
     def _neighborhoods(self, block: Tissue, device: torch.device) -> Neighborhoods:
-        whole = Neighborhoods.of(block, device)
-        region = self.guide.assign(block, whole) if self.guide else None
-        return replace(whole.with_sheets(block, self.sheet_types), region=region)
+        uncut = Neighborhoods.of(block, device)
+        region = self.guide.assign(block, uncut) if self.guide else None
+        return replace(uncut.with_sheets(block, self.sheet_types), region=region)
 
     def _cells(self, block: Tissue, device: torch.device) -> Composition:
         return Composition(block.types, np.ones(len(block)), block.batch, self.scale.noise, device)

@@ -48,7 +48,8 @@ class Resampler:
         """Draw the training set. Also return where its cells are in the tissue."""
         blocks = Blocks(tissue)
         (tile_weights,) = choose_tiles([Survey.of(blocks)])
-        training = TrainingSet.join([draw for draw in [TrainingSet.draw(blocks, tile_weights)] if draw])
+        training = TrainingSet.draw(blocks, tile_weights)
+        assert training is not None  # the only part always has a tile drawn
         return cls(training), drawn_rows(blocks, tile_weights)
 
     @cached_property
@@ -62,22 +63,33 @@ class Resampler:
         rng = np.random.default_rng(seed)
         tissue = self.training.tissue
         hidden = rng.random(len(tissue)) < _HIDDEN
-        block = tissue.batch if tissue.batch.max() + 1 >= _ENOUGH_BATCHES else np.arange(len(tissue)) // _SMALL_TILE
-        weight = self.training.weight * rng.exponential(size=block.max() + 1)[block]
+        if tissue.batch.max() + 1 >= _ENOUGH_BATCHES:
+            bootstrap_group = tissue.batch
+        else:
+            bootstrap_group = np.arange(len(tissue)) // _SMALL_TILE
+        group_weight = rng.exponential(size=bootstrap_group.max() + 1)
+        weight = self.training.weight * group_weight[bootstrap_group]
+
         shown = tissue.hiding(hidden)
-        model = fit(replace(self.training, tissue=shown, weight=weight), options, device, lambda: None).model
-        return Refit(model.groups[model.label(shown, device).argmax(axis=1)], hidden)
+        resampled = replace(self.training, tissue=shown, weight=weight)
+        model = fit(resampled, options, device, advance=lambda: None).model
+        cluster = model.label(shown, device).argmax(axis=1)
+        return Refit(model.groups[cluster], hidden)
 
     def describe(self, structure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return structures × columns of frequencies, free of batch effects, and the contact between structures."""
         tissue = self.training.tissue
         cells = Composition(tissue.types, self.training.weight, tissue.batch, 1.0, CPU)
-        profiles = Profiles.of(cells.count(one_hot(structure))[0], cells.average)
+        counts, _ = cells.count(one_hot(structure))
+        profiles = Profiles.of(counts, cells.average)
         frequencies = profiles.enrichment * cells.average + constants.RARE_TYPE * cells.average.mean()
         return frequencies, self._contact(structure)
 
     def step(self, refit: Refit, parent: np.ndarray) -> float:
-        """Return how much of the difference between touching CNs of different parents lies between their nearer halves.
+        """Return how sharp the borders between touching CNs of different parents are.
+
+        That is the difference in types between the halves of two CNs that face each other, relative to that between
+        the whole CNs.
 
         It is 1 at sharp borders, and 0.5 between the bands of a gradient. It is measured on the hidden cells, since
         borders are drawn where the others happen to differ. A CN of the refit gets the `parent` of most of its cells.
@@ -90,25 +102,31 @@ class Resampler:
         cn = renumber(refit.labels[:, 0])
         members = rows_by_group(cn)
         parent_of = np.array([np.bincount(parent[rows]).argmax() for rows in members])
-        contact = self._contact(cn) * (parent_of[:, None] < parent_of)
-        hops = [
-            dijkstra(self.neighborhoods.near.matrix, indices=rows, unweighted=True, min_only=True) for rows in members
-        ]
+        different_parents = parent_of[:, None] < parent_of  # each pair once
+        contact = self._contact(cn) * different_parents
+        graph = self.neighborhoods.near.matrix
+        distance_to = [dijkstra(graph, indices=rows, unweighted=True, min_only=True) for rows in members]
 
         def means(own: int, other: int) -> np.ndarray:
-            """Of a CN's shown cells, its hidden ones, and the half of those that is nearer to the other CN."""
-            rows = members[own][np.isfinite(hops[other][members[own]])]
+            """Return the means of a CN's shown cells, its hidden ones, and the half of those nearer to the other CN."""
+            distance = distance_to[other]
+            reachable = np.isfinite(distance[members[own]])
+            rows = members[own][reachable]
+            shown = rows[~refit.hidden[rows]]
             hidden = rows[refit.hidden[rows]]
-            nearer = hidden[np.argsort(hops[other][hidden], kind="stable")[: (len(hidden) + 1) // 2]]
-            parts = rows[~refit.hidden[rows]], hidden, nearer
-            return np.array([values[cells].sum(axis=0) / max(len(cells), 1) for cells in parts])
+            nearest_first = hidden[np.argsort(distance[hidden], kind="stable")]
+            nearer_half = nearest_first[: (len(hidden) + 1) // 2]
+            subsets = shown, hidden, nearer_half
+            return np.array([values[cells].sum(axis=0) / max(len(cells), 1) for cells in subsets])
 
-        whole = near = 0.0
+        # The differences among hidden cells are projected on that among shown cells, whose noise is independent.
+        whole_difference = half_difference = 0.0
         for first, second in np.argwhere(contact > 0):
             direction, between_wholes, between_halves = means(first, second) - means(second, first)
-            whole += contact[first, second] * direction @ between_wholes
-            near += contact[first, second] * direction @ between_halves
-        return near / whole if whole > 0 else 0.0
+            weighted_direction = contact[first, second] * direction
+            whole_difference += weighted_direction @ between_wholes
+            half_difference += weighted_direction @ between_halves
+        return half_difference / whole_difference if whole_difference > 0 else 0.0
 
     def _contact(self, structure: np.ndarray) -> np.ndarray:
         member = one_hot(structure)

@@ -42,7 +42,7 @@ PRESETS: dict[str, type[Settings]] = {"default": DefaultSettings, "paper": Paper
 
 @dataclass(frozen=True)
 class Options:
-    """All that a fit is told."""
+    """The checked options of a fit."""
 
     counts: tuple[int | None, ...]
     """The most structures at each level, finest first. None is chosen from the data."""
