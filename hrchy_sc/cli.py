@@ -4,7 +4,7 @@ import gc
 import re
 import signal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +19,16 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+)
+
+# Options that take a comma-separated list.
+_LIST_OPTIONS = ("coordinate_keys", "covariates")
+# Options of `io.read_cells`, which `hs.batch` takes together as `read_options`.
+_READ_OPTIONS = ("coordinate_keys", "cell_types", "proportions", "counts", "id_key", "decimal", "encoding")
+# A Python argument as messages quote it: `name` or `name=value`.
+_QUOTED_ARGUMENT = (
+    r"`(?P<name>\w+_keys?|use_rep|layer|guide|pixel_size|clinical|covariates|n_cn|n_tc|n_neighs|max_distance"
+    r"|smoothing|device|decimal|encoding|overwrite)(?:=(?P<value>[^`]*))?`"
 )
 
 
@@ -65,7 +75,8 @@ def demo(
     with _plain_messages():
         from hrchy_sc.batch._demo import demo
 
-        typer.echo(demo(out).to_string(index=False, float_format="{:.3f}".format))
+        scores = demo(out)
+        typer.echo(scores.to_string(index=False, float_format="{:.3f}".format))
         typer.echo(f"Wrote demo.h5ad and demo.png to {out}")
 
 
@@ -155,41 +166,60 @@ def predict(
     _call("predict", context.params)
 
 
-def _call(function: str, given: dict[str, Any]) -> None:
-    """Turn a command's options into those of the function in `hs.batch`, and call it."""
-    options = {name: value for name, value in given.items() if value is not None}
+def _call(function_name: str, options: dict[str, Any]) -> None:
+    """Call a function of `hs.batch` with a command's options."""
     with _plain_messages():
-        if options.pop("one_tissue"):
-            options["library_key"] = False
-        if options.pop("no_batches", False):
-            options["batch_key"] = False
-        for name in options.keys() & {"coordinate_keys", "covariates"}:
-            options[name] = [key.strip() for key in options[name].split(",")]
-        if "levels" in options:
-            pairs = [re.fullmatch(r"\s*(.+?)\s*=\s*(\d+)\s*", part) for part in options["levels"].split(",")]
-            if not all(pairs):
-                raise hs.InputError("--levels must look like 'CN=14,zone=5,TC=2'.")
-            options["levels"] = {pair[1]: int(pair[2]) for pair in pairs if pair}
-        reading = options.keys() & {
-            "coordinate_keys",
-            "cell_types",
-            "proportions",
-            "counts",
-            "id_key",
-            "decimal",
-            "encoding",
-        }
-        options["read_options"] = {name: options.pop(name) for name in reading}
-        options["show_progress_bar"] = not options.pop("quiet")
-        _load(function)(**options)
-    typer.echo(f"Wrote {Path(options['out'], 'report.html')}")
+        arguments = _python_arguments(options)
+        function = _import_function(function_name)
+        function(**arguments)
+    typer.echo(f"Wrote {Path(arguments['out'], 'report.html')}")
 
 
-def _load(function: str) -> Any:
-    """Import a function of `hs.batch`. The garbage collector would spend a second on what the libraries create."""
+def _python_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Translate a command's options into keyword arguments. Those not given keep the function's defaults."""
+    arguments = {name: value for name, value in options.items() if value is not None}
+
+    arguments["show_progress_bar"] = not arguments.pop("quiet")
+    if arguments.pop("one_tissue"):
+        arguments["library_key"] = False
+    if arguments.pop("no_batches", False):  # only `run` has it
+        arguments["batch_key"] = False
+
+    if "levels" in arguments:
+        arguments["levels"] = _parse_levels(arguments["levels"])
+    for name in _LIST_OPTIONS:
+        if name in arguments:
+            arguments[name] = [item.strip() for item in arguments[name].split(",")]
+
+    read_options = {}
+    for name in _READ_OPTIONS:
+        if name in arguments:
+            read_options[name] = arguments.pop(name)
+    arguments["read_options"] = read_options
+    return arguments
+
+
+def _parse_levels(text: str) -> dict[str, int]:
+    """Turn 'CN=14,TC=2' into {"CN": 14, "TC": 2}."""
+    levels = {}
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*(.+?)\s*=\s*(\d+)\s*", item)
+        if match is None:
+            raise hs.InputError("--levels must look like 'CN=14,zone=5,TC=2'.")
+        name, count = match.groups()
+        levels[name] = int(count)
+    return levels
+
+
+def _import_function(name: str) -> Callable[..., Any]:
+    """Import a function of `hs.batch`, and with it the heavy libraries.
+
+    The garbage collector would spend a second on the objects that they create, so it is paused during the import and
+    skips those objects afterwards.
+    """
     gc.disable()
     try:
-        return getattr(hs.batch, function)
+        return getattr(hs.batch, name)
     finally:
         gc.freeze()
         gc.enable()
@@ -197,25 +227,32 @@ def _load(function: str) -> Any:
 
 @contextmanager
 def _plain_messages() -> Iterator[None]:
-    """Print warnings and errors as single lines that name the shell's options. Clean up when told to stop."""
+    """Print our warnings and errors as single lines, and hide the warnings of libraries.
 
-    def say(kind: str, message: object) -> None:
-        text = str(message).replace("`library_key=False`", "--one-tissue")
-        text = re.sub(
-            r"`(\w+_keys?|use_rep|layer|guide|pixel_size|clinical|covariates|n_cn|n_tc|n_neighs|max_distance|smoothing|device|decimal|encoding|overwrite)(?:=([^`]*))?`",
-            lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".strip(),
-            text,
-        )
-        typer.echo(f"{kind}: {' '.join(text.split())}", err=True)
-
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    SIGTERM is treated as Ctrl-C, so that a terminated run also removes its temporary files.
+    """
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("default", hs.HierarchyWarning)
-            warnings.showwarning = lambda message, *_, **__: say("Warning", message)
+            warnings.showwarning = lambda message, *_, **__: _print_message("Warning", message)
             yield
     except (hs.InputError, OSError) as error:
-        say("Error", error)
+        _print_message("Error", error)
         raise typer.Exit(1) from error
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal.SIGTERM, previous_handler)
+
+
+def _print_message(kind: str, message: object) -> None:
+    """Print a message on one line, with command line options in place of Python's argument names."""
+    text = str(message).replace("`library_key=False`", "--one-tissue")
+    text = re.sub(_QUOTED_ARGUMENT, _as_option, text)
+    one_line = " ".join(text.split())
+    typer.echo(f"{kind}: {one_line}", err=True)
+
+
+def _as_option(argument: re.Match[str]) -> str:
+    """Turn `n_cn=5` into --n-cn 5."""
+    option = "--" + argument["name"].replace("_", "-")
+    return f"{option} {argument['value']}" if argument["value"] else option
