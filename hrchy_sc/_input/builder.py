@@ -28,7 +28,9 @@ class UndirectedKNN(GraphBuilderCSR):
 
     def __init__(self, sample: np.ndarray, n_neighs: int, max_distance: float | None) -> None:
         super().__init__()
-        self._sample, self._n_neighs, self._max_distance = sample, n_neighs, max_distance
+        self._sample = sample
+        self._n_neighs = n_neighs
+        self._max_distance = max_distance
 
     def build_graph(self, coords: np.ndarray) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         """Return the connectivities and the distances."""

@@ -22,7 +22,7 @@ from .overlap import refuse_overlap
 N_NEIGHS = 20
 
 Search = Callable[[np.ndarray, np.ndarray, int, float | None], sparse.csr_array]
-"""From the coordinates, the samples, `n_neighs` and `max_distance`, to the edges' lengths."""
+"""A neighbour search. It takes coordinates, samples, `n_neighs` and `max_distance`, and returns the edges' lengths."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,15 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Graph:
-    """A graph that fits the cells as they are now."""
+    """A spatial graph that matches the cells' current coordinates and samples."""
 
     layout: Layout
     adjacency: sparse.csr_array
     """Symmetric, without self-loops."""
     recipe: Recipe | None
     """None for the user's own graph."""
-    _new: dict[str, Any] = field(default_factory=dict)
-    """What `write` has to store."""
+    _to_store: dict[str, Any] = field(default_factory=dict)
+    """The matrices and parameters that `write` stores. Empty if the graph was read from the AnnData."""
 
     @classmethod
     def build(
@@ -65,10 +65,11 @@ class Graph:
         layout = Layout.read(data, adata, spatial_key, library_key or None)
         if library_key is not False:
             refuse_overlap(adata, layout)
-        check_edges(adata.n_obs, min(recipe.n_neighs, int(np.bincount(layout.codes).max())))
+        largest_sample = int(np.bincount(layout.codes).max())
+        check_edges(adata.n_obs, min(recipe.n_neighs, largest_sample))
         distances = sparse.csr_matrix(search(layout.xy, layout.codes, recipe.n_neighs, recipe.max_distance))
-        edges = np.ones_like(distances.data), distances.indices.copy(), distances.indptr.copy()
-        connectivities = sparse.csr_matrix(edges, distances.shape)
+        ones = np.ones_like(distances.data)
+        connectivities = sparse.csr_matrix((ones, distances.indices.copy(), distances.indptr.copy()), distances.shape)
         if recipe.max_distance is not None:
             _refuse_isolation(connectivities, layout, recipe.max_distance)
         params = {
@@ -79,8 +80,8 @@ class Graph:
             "max_distance": recipe.max_distance or 0.0,
             "fingerprints": _fingerprints(layout),
         }
-        new = {"connectivities": connectivities, "distances": distances, "params": params}
-        return cls(layout, sparse.csr_array(connectivities), recipe, new)
+        to_store = {"connectivities": connectivities, "distances": distances, "params": params}
+        return cls(layout, sparse.csr_array(connectivities), recipe, to_store)
 
     @classmethod
     def obtain(
@@ -90,72 +91,94 @@ class Graph:
         params = adata.uns.get("spatial_neighbors", {}).get("params", {})
         stored = adata.obsp.get("spatial_connectivities")
         spatial_key = spatial_key or params.get("spatial_key", "spatial")
-        if "fingerprints" in params:
+        is_ours = "fingerprints" in params
+        if stored is not None and not is_ours:
+            return cls._from_foreign(data, adata, spatial_key, library_key, params)
+
+        if is_ours:
             recipe = Recipe(int(params["n_neighbors"]), float(params["max_distance"]) or None)
-            asked = library_key
-            if library_key is None:
+            samples_were_named = library_key is not None
+            if not samples_were_named:
                 library_key = params["library_key"] or None
             if stored is not None:
                 layout = Layout.read(data, adata, spatial_key, library_key or None)
                 if _still_fits(layout, params["fingerprints"]):
                     return cls(layout, _undirected(stored), recipe)
-                why = "was built for other samples" if asked is not None else "is older than the cells' last change"
+                why = "was built for other samples" if samples_were_named else "is older than the cells' last change"
                 logger.warning(f"The spatial graph {why}, so it is built again with the same settings.")
-        elif stored is not None:
-            adjacency = _undirected(stored)
-            apart = separated_by(adata, adjacency) if library_key is None else None
-            if apart:
-                logger.info(f"The spatial graph keeps the groups of `obs[{apart!r}]` apart: they are the samples.")
-                library_key = apart
-            layout = Layout.read(data, adata, spatial_key, library_key or None)
-            if library_key is None:
-                refuse_overlap(adata, layout)
-            check_foreign(adata, adjacency, layout, params)
-            return cls(layout, adjacency, None)
         return cls.build(data, adata, spatial_key, library_key, recipe or Recipe())
+
+    @classmethod
+    def _from_foreign(
+        cls, data: Data, adata: AnnData, spatial_key: str, library_key: LibraryKey, params: dict[str, Any]
+    ) -> Self:
+        """Check and use a stored graph that another tool built."""
+        adjacency = _undirected(adata.obsp["spatial_connectivities"])
+        if library_key is None:
+            sample_column = separated_by(adata, adjacency)
+            if sample_column:
+                logger.info(
+                    f"The spatial graph keeps the groups of `obs[{sample_column!r}]` apart: they are the samples."
+                )
+                library_key = sample_column
+        layout = Layout.read(data, adata, spatial_key, library_key or None)
+        if library_key is None:
+            refuse_overlap(adata, layout)
+        check_foreign(adata, adjacency, layout, params)
+        return cls(layout, adjacency, recipe=None)
 
     def write(self, adata: AnnData, key: str = "spatial") -> None:
         """Store a graph that was built, in squidpy's slots."""
         self.layout.keep_coordinates(adata)
-        if self._new:
-            record = {"params": self._new["params"]}
+        if self._to_store:
+            record = {"params": self._to_store["params"]}
             for kind in ("connectivities", "distances"):
                 adata.obsp.pop(f"{key}_{kind}", None)
-                if kind in self._new:
-                    adata.obsp[f"{key}_{kind}"] = self._new[kind]
+                if kind in self._to_store:
+                    adata.obsp[f"{key}_{kind}"] = self._to_store[kind]
                     record[f"{kind}_key"] = f"{key}_{kind}"
             adata.uns[f"{key}_neighbors"] = record
 
     def without_distances(self) -> Self:
         """Leave out the lengths of a graph that was built, which no tool reads and which double its size."""
-        return replace(self, _new={name: value for name, value in self._new.items() if name != "distances"})
+        to_store = {name: value for name, value in self._to_store.items() if name != "distances"}
+        return replace(self, _to_store=to_store)
 
 
 def _fingerprints(layout: Layout) -> np.ndarray:
     """Hash each sample's coordinates, in a way that the order of the rows does not change."""
     hashes = pd.util.hash_pandas_object(pd.DataFrame(layout.xy), index=False).to_numpy()
-    return np.array([hashes[rows].sum() for rows in rows_by_group(layout.codes)]).view(np.int64)
+    sums = np.array([hashes[rows].sum() for rows in rows_by_group(layout.codes)])
+    return sums.view(np.int64)
 
 
 def _still_fits(layout: Layout, recorded: np.ndarray) -> bool:
+    """Say whether every sample is unchanged since the graph was built. Whole samples may have been dropped."""
     return bool(np.isin(_fingerprints(layout), recorded).all())
 
 
 def _undirected(stored: Any) -> sparse.csr_array:
     """Return the graph's pattern, symmetric and without self-loops. One that is so already is not copied."""
     graph = sparse.csr_array(stored)
-    # A product with a random vector shows asymmetry without the cost of a transposed copy.
-    probe = np.random.default_rng(0).integers(1, 1024, graph.shape[0]).astype(np.float32)
-    if (graph.data == 1).all() and not graph.diagonal().any() and np.array_equal(graph @ probe, probe @ graph):
+    is_binary = (graph.data == 1).all()
+    if is_binary and not graph.diagonal().any() and _is_symmetric(graph):
         return graph
     upper = sparse.triu((graph != 0) + (graph != 0).T, k=1, format="csr").astype(np.float32)
     return sparse.csr_array(upper + upper.T)
 
 
+def _is_symmetric(graph: sparse.csr_array) -> bool:
+    """Compare the products with a random vector from both sides, which is cheaper than a transposed copy."""
+    vector = np.random.default_rng(0).integers(1, 1024, graph.shape[0]).astype(np.float32)
+    return np.array_equal(graph @ vector, vector @ graph)
+
+
 def _refuse_isolation(graph: sparse.csr_matrix, layout: Layout, max_distance: float) -> None:
+    """Refuse a `max_distance` that leaves most cells without a neighbour."""
     isolated = int((np.diff(graph.indptr) == 0).sum())
     if isolated > graph.shape[0] / 2:
-        typical = neighbor_distance(layout.xy[max(rows_by_group(layout.codes), key=len)], 1)
+        largest_sample = max(rows_by_group(layout.codes), key=len)
+        typical = neighbor_distance(layout.xy[largest_sample], 1)
         raise InputError(
             f"`max_distance={max_distance:g}` leaves {isolated:,} of {graph.shape[0]:,} cells without a neighbour. The "
             f"typical spacing between nearest cells is {typical:.3g}, so try about {8 * typical:.3g}."

@@ -24,6 +24,9 @@ from .limits import check_sample
 from .names import complete_labels
 from .vocabulary import Vocabulary, side_by_side
 
+_ASSUMED_STRUCTURES = 20
+"""For the check of memory, which comes before the number of structures is known."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -35,13 +38,13 @@ class Inputs:
     batch: np.ndarray
     """Each cell's batch, numbered by first appearance."""
     params: dict[str, Any]
-    """Where they came from."""
+    """The keys and the graph's settings that were used, as a result records them."""
     annotation: pd.Categorical | None = None
     """The regions that the user has drawn."""
 
     @classmethod
     def read(cls, data: Data, keys: Keys, recipe: Recipe | None = None, rebuild: bool = False) -> Self:
-        """Read the inputs. `recipe` is for the case that there is no graph, or that one is to be built anyway."""
+        """Read the inputs. A graph is built by `recipe` if none is stored, or in any case with `rebuild`."""
         adata = table_of(data, keys.table_key)
         if not adata.n_obs:
             raise InputError("The AnnData has no cells.")
@@ -55,24 +58,27 @@ class Inputs:
             graph = Graph.obtain(data, adata, keys.spatial_key, keys.library_key, recipe)
         batch = _batches(adata, keys.batch_key, types) if keys.batch_key else graph.layout.codes
 
-        largest = max(np.bincount(graph.layout.codes).max(), np.bincount(batch).max())
-        columns = (len(types.names) if types else 0) + (2 * constants.MOST_PROGRAMS if expression else 0)
-        check_sample(int(largest), columns, 20)
+        largest_group = max(np.bincount(graph.layout.codes).max(), np.bincount(batch).max())
+        n_types = len(types.names) if types else 0
+        n_program_sides = 2 * constants.MOST_PROGRAMS if expression else 0
+        check_sample(int(largest_group), n_types + n_program_sides, _ASSUMED_STRUCTURES)
         if expression:
             expression.note()
         elif types:
             types.note_missing()
-        return cls(types, expression, graph, batch, _where_from(graph, keys), annotation)
+        return cls(types, expression, graph, batch, _input_params(graph, keys), annotation)
 
     @classmethod
     def like(cls, fitted: Mapping[str, Any], data: Data, keys: Keys) -> Self:
-        """Read the inputs from where the parameters of a fit say, unless they are named."""
+        """Read the inputs for a prediction. Keys that are not given are taken from `fitted`, the fit's parameters."""
         if keys.names_expression and "use_rep" not in fitted:
             raise InputError("The reference was fitted on cell types, so it cannot read `use_rep` or `layer`.")
-        if keys.names_types and not {"cell_type_key", "proportions_key"} & {*fitted}:
+        fitted_on_types = "cell_type_key" in fitted or "proportions_key" in fitted
+        if keys.names_types and not fitted_on_types:
             raise InputError("The reference was fitted on expression alone, so it cannot read cell types.")
         recipe = Recipe(int(fitted["n_neighs"]), fitted.get("max_distance")) if "n_neighs" in fitted else None
-        return cls.read(data, keys.like(fitted, table_of(data, keys.table_key)), recipe)
+        keys = keys.like(fitted, table_of(data, keys.table_key))
+        return cls.read(data, keys, recipe)
 
     @property
     def type_names(self) -> list[str]:
@@ -85,14 +91,14 @@ class Inputs:
         return [] if self.annotation is None else list(self.annotation.categories)
 
     def excerpt(self) -> Excerpt | None:
-        """Return some cells' expression, if there is any."""
+        """Return the expression of a subsample of cells, if there is any."""
         if self.expression is None:
             return None
         batch = self._corrected_batch
         return self.expression.excerpt(np.zeros_like(self.batch) if batch is None else batch)
 
     def scores(self, components: Components) -> Scores:
-        """Project the expression."""
+        """Project the expression onto the principal components."""
         if self.expression is None:
             raise InputError("The model reads expression. Pass `use_rep=`.")
         return self.expression.scores(components)
@@ -102,19 +108,20 @@ class Inputs:
         return Moments.of(scores, self.graph.adjacency, self._corrected_batch)
 
     def learn(self) -> tuple[Vocabulary, Tissue]:
-        """Return the vocabulary of these cells alone, and the cells in it."""
+        """Learn a vocabulary from these cells. Return it, and the tissue described by it."""
         excerpt = self.excerpt()
         if excerpt is None:
             vocabulary = Vocabulary(self.type_names, regions=self.region_names)
             return vocabulary, self.tissue(vocabulary)
         components = Components.learn(excerpt)
         scores = self.scores(components)
-        vocabulary = Vocabulary(self.type_names, Programs.learn(components, self.moments(scores)), self.region_names)
+        programs = Programs.learn(components, self.moments(scores))
+        vocabulary = Vocabulary(self.type_names, programs, self.region_names)
         return vocabulary, self.tissue(vocabulary, scores)
 
     def tissue(self, vocabulary: Vocabulary, scores: Scores | None = None) -> Tissue:
         """Return what the model sees. `scores` spares projecting the expression again."""
-        columns = self.types and self.types.in_order(vocabulary.cell_types)
+        columns = self.types and self.types.in_order(vocabulary.cell_types)  # None without types
         if vocabulary.programs:
             scores = scores or self.scores(vocabulary.programs.components)
             if not scores.known.all():
@@ -125,9 +132,11 @@ class Inputs:
         return Tissue(self.graph.adjacency, columns, layout.xy, layout.codes, self.batch, self._regions(vocabulary))
 
     def _regions(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Return each cell's position among the vocabulary's regions, or -1."""
         if self.annotation is None:
             return np.full(len(self.batch), -1, np.int16)
-        if unknown := [name for name in self.region_names if name not in vocabulary.regions]:
+        unknown = [name for name in self.region_names if name not in vocabulary.regions]
+        if unknown:
             raise InputError(
                 f"`obs[{self.params['guide_key']!r}]` has {listing(unknown)}, and the reference was guided by "
                 f"{listing(vocabulary.regions)}. Use those names, or drop the column."
@@ -136,6 +145,7 @@ class Inputs:
 
     @property
     def _corrected_batch(self) -> np.ndarray | None:
+        """Return the batches whose shift in expression is removed, or None with `batch_key=False`."""
         return None if self.params.get("batch_key") is False else self.batch
 
     def unseen(self, vocabulary: Vocabulary) -> np.ndarray:
@@ -155,10 +165,12 @@ class Inputs:
                 f"The reference has never seen {listing(new)}, which make up {share.mean():.1%} of the cells. They are "
                 "labelled from their neighbours, and raise the novelty score."
             )
-        return share / (1 + vocabulary.programs.count) if vocabulary.programs else share
+        if vocabulary.programs:  # the types weigh as much in a row as one program
+            return share / (1 + vocabulary.programs.count)
+        return share
 
 
-def _where_from(graph: Graph, keys: Keys) -> dict[str, Any]:
+def _input_params(graph: Graph, keys: Keys) -> dict[str, Any]:
     """Return the record of where a result's inputs are."""
     params = asdict(keys) | {
         "cell_type_key": None if keys.proportions_key else keys.cell_type_key,
@@ -172,12 +184,15 @@ def _where_from(graph: Graph, keys: Keys) -> dict[str, Any]:
 
 
 def _batches(adata: AnnData, batch_key: str, types: CellTypes | None) -> np.ndarray:
-    """Read the batches. A column that says what cells are would explain all structure away, so it is refused."""
-    codes = pd.factorize(complete_labels(adata, batch_key, "batch_key").codes)[0].astype(np.int32)
+    """Read the batches. A column like the cell types is refused: correcting for it would remove all structure."""
+    labels = complete_labels(adata, batch_key, "batch_key")
+    codes = pd.factorize(labels.codes)[0].astype(np.int32)
     if types is None:
         return codes
-    types_in_batch = np.diff((membership(codes) @ types.matrix).indptr)
-    if len(types.names) > 1 and (types_in_batch[codes] < 2).mean() > 0.5:
+    batch_by_type = membership(codes) @ types.matrix
+    n_types_in_batch = np.diff(batch_by_type.indptr)
+    share_in_pure_batches = (n_types_in_batch[codes] < 2).mean()
+    if len(types.names) > 1 and share_in_pure_batches > 0.5:
         raise InputError(
             f"Most groups of `obs[{batch_key!r}]` hold a single cell type, so they are no batches. Give `batch_key=` "
             "a column of patients, slides or runs."
