@@ -54,33 +54,38 @@ def write_geojson(
     >>> hs.io.write_geojson(adata, "outlines.geojson", pixel_size=0.5)
     """
     positive(pixel_size, "pixel_size")
-    result = of_sample(Result.find(adata, table_key, level=level), sample)
-    found = pieces_by_sample(result, [level] if level else result.levels, min_cells)
-    (text,) = geojson_of_samples(result, found, pixel_size)
+    result = Result.find(adata, table_key, level=level)
+    result = of_sample(result, sample)
+    levels = [level] if level else result.levels
+    pieces_of_level = pieces_by_sample(result, levels, min_cells)
+    (text,) = geojson_of_samples(result, pieces_of_level, pixel_size)
     Path(path).write_text(text, encoding="utf-8")
 
 
-def geojson_of_samples(result: Result, found: Mapping[str, Pieces], pixel_size: float = 1.0) -> list[str]:
-    """Return the text of each sample's file, from the pieces of each level, finest first."""
+def geojson_of_samples(result: Result, pieces_of_level: Mapping[str, Pieces], pixel_size: float = 1.0) -> list[str]:
+    """Return the text of each sample's file. The levels are given finest first, and written coarsest first."""
+    # shapely returns the geometries as JSON text, so the file is joined from text without parsing that again.
     features: dict[str, list[str]] = {sample: [] for sample in result.samples().categories}
-    for level, pieces in reversed(list(found.items())):
+    for level, pieces in reversed(list(pieces_of_level.items())):
         table = instance_table(pieces, result.parents(level))
         table["component"] = table.groupby("sample").cumcount() + 1
         in_pixels = shapely.transform(table["geometry"].to_numpy(), lambda points: points / pixel_size)
         colors = result.colors(level).map(hex_color)
         for piece, geometry in zip(table.to_dict("records"), shapely.to_geojson(in_pixels), strict=True):
             properties = json.dumps(_properties(piece, level, colors))
-            features[piece["sample"]].append(
-                f'{{"type": "Feature", "geometry": {geometry}, "properties": {properties}}}'
-            )
+            feature = f'{{"type": "Feature", "geometry": {geometry}, "properties": {properties}}}'
+            features[piece["sample"]].append(feature)
     return [f'{{"type": "FeatureCollection", "features": [{", ".join(texts)}]}}' for texts in features.values()]
 
 
 def _properties(piece: Mapping[str, Any], level: str, colors: pd.Series) -> dict[str, Any]:
+    """Return the properties of one QuPath annotation."""
+    structure = piece["structure"]
+    rgb = list(bytes.fromhex(colors[structure].removeprefix("#")))
     return {
         "objectType": "annotation",
-        "name": f"{piece['structure']} #{piece['component']}",
-        "classification": {"name": piece["structure"], "color": list(bytes.fromhex(colors[piece["structure"]][1:]))},
+        "name": f"{structure} #{piece['component']}",
+        "classification": {"name": structure, "color": rgb},
         "measurements": {key: piece[key] for key in _MEASURES},
         "metadata": {"level": level, "parent": piece["parent"], "sample": piece["sample"]},
     }

@@ -14,11 +14,11 @@ from hrchy_sc._result.result import Result
 from hrchy_sc._result.support import stored_support, with_support
 from hrchy_sc.get import tree as get_tree
 
-from ._page.data import MOST_CELLS, map_data, map_samples, type_counts
+from ._page.data import MOST_CELLS, map_data, map_samples, type_counts, with_markers
 from ._page.page import Page, render
 from ._types import type_colors
 
-_MARKERS = 8
+_N_MARKERS = 8
 
 
 def explore(
@@ -62,10 +62,9 @@ def explore(
     nodes = get_tree(adata, key=key, table_key=table_key)
     nodes = with_support(nodes, stored_support(result))
     if result.param("use_rep"):
-        names = marker_names(result, _MARKERS)
-        nodes["markers"] = [names.get(node, []) for node in zip(nodes["level"], nodes["structure"], strict=True)]
-    top = result.levels[-1]
-    pieces = pieces_by_sample(result, [top])[top]
+        nodes = with_markers(nodes, marker_names(result, _N_MARKERS))
+    top_level = result.levels[-1]
+    pieces = pieces_by_sample(result, [top_level])[top_level]
     kept_share = min(MOST_CELLS / result.adata.n_obs, 1)
     samples = map_samples(result, pieces, kept_share)
     colors = type_colors(result, result.cell_types()) if result.types_key else pd.Series()

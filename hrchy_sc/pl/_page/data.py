@@ -17,8 +17,9 @@ from hrchy_sc._stats.enrichment import totals
 from .._types import main_type
 
 MOST_CELLS = 1_200_000
-"""In one page, at about 12 bytes each."""
-_GRID = np.iinfo(np.uint16).max
+"""The most cells that one page holds. Each takes about 12 bytes."""
+_GRID_STEPS = np.iinfo(np.uint16).max
+"""Coordinates are rounded to this many steps along a sample's longer side, so that they fit in two bytes."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class MapSample:
     spacing: float
     xy: np.ndarray
     structure: pd.Categorical
-    """The finest."""
+    """Each cell's structure at the finest level."""
     cell_type: pd.Categorical | None
     confidence: np.ndarray
     """Levels × cells, in percent."""
@@ -41,28 +42,40 @@ class MapSample:
         """Keep this share of the sample's cells."""
         kept = slice(int(np.ceil(share * self.n_cells)))
         cell_type = None if self.cell_type is None else self.cell_type[kept]
-        cells = {"xy": self.xy[kept], "structure": self.structure[kept], "confidence": self.confidence[:, kept]}
-        return replace(self, cell_type=cell_type, **cells)
+        return replace(
+            self,
+            xy=self.xy[kept],
+            structure=self.structure[kept],
+            cell_type=cell_type,
+            confidence=self.confidence[:, kept],
+        )
 
     def encode(self, structures: pd.Index, types: pd.Index) -> dict[str, Any]:
-        """Return the arrays as text. Coordinates become steps on a fine grid."""
+        """Return the sample as JSON values. Its labels become positions in `structures` and `types`."""
+        # The outlines' points follow the cells' in one array, and "rings" says how many belong to each ring.
         points = np.concatenate([self.xy, *self.outlines])
         origin = points.min(axis=0)
-        step = float((points.max(axis=0) - origin).max() / _GRID) or 1.0
-        on_grid = np.rint((points - origin) / step)
-        cell_type = None if self.cell_type is None else self.cell_type.set_categories(types).codes + 1
+        extent = points.max(axis=0) - origin
+        step = float(extent.max() / _GRID_STEPS) or 1.0
+        grid_points = np.rint((points - origin) / step)
+
+        structure_codes = self.structure.set_categories(structures).codes
+        encoded_types = None
+        if self.cell_type is not None:
+            type_codes = self.cell_type.set_categories(types).codes + 1  # 0 is a cell without a type
+            encoded_types = _encode_integers(type_codes, len(types))
         return {
             "name": self.name,
             "cells": self.n_cells,
             "spacing": self.spacing,
             "origin": origin.tolist(),
             "step": step,
-            "size": (points.max(axis=0) - origin + self.spacing).tolist(),
-            "points": _text(on_grid, _GRID),
+            "size": (extent + self.spacing).tolist(),
+            "points": _encode_integers(grid_points, _GRID_STEPS),
             "rings": [len(ring) for ring in self.outlines],
-            "structure": _text(self.structure.set_categories(structures).codes, len(structures)),
-            "type": None if cell_type is None else _text(cell_type, len(types)),
-            "confidence": [_text(values, 100) for values in self.confidence],
+            "structure": _encode_integers(structure_codes, len(structures)),
+            "type": encoded_types,
+            "confidence": [_encode_integers(values, 100) for values in self.confidence],
         }
 
 
@@ -74,21 +87,37 @@ def map_samples(result: Result, outlines: Mapping[str, Sequence[Piece]], share: 
     confidence = np.rint([100 * result.confidence(level) for level in result.levels]).astype(np.uint8)
     samples = []
     for name, rows in layout.rows().items():
-        step = spacing(layout.xy[rows, :2])
-        kept = np.random.default_rng(0).permutation(rows)[: int(np.ceil(share * len(rows)))]
-        rings = rings_of(outlines[name], step / 4)
-        cells = layout.xy[kept, :2], structure[kept], None if cell_type is None else cell_type[kept]
-        samples.append(MapSample(name, len(rows), step, *cells, confidence[:, kept], rings))
+        cell_spacing = spacing(layout.xy[rows, :2])
+        n_kept = int(np.ceil(share * len(rows)))
+        kept = np.random.default_rng(0).permutation(rows)[:n_kept]
+        sample = MapSample(
+            name=name,
+            n_cells=len(rows),
+            spacing=cell_spacing,
+            xy=layout.xy[kept, :2],
+            structure=structure[kept],
+            cell_type=None if cell_type is None else cell_type[kept],
+            confidence=confidence[:, kept],
+            outlines=rings_of(outlines[name], cell_spacing / 4),
+        )
+        samples.append(sample)
     return samples
 
 
 def type_counts(result: Result) -> pd.DataFrame:
-    """Return the finest structures × cell types. There are no columns without types."""
+    """Return the numbers of cells, as finest structures × cell types. There are no columns without types."""
     labels = result.labels(result.levels[0])
     if not result.types_key:
         return pd.DataFrame(index=labels.categories)
     types = result.cell_types()
-    return pd.DataFrame(totals(types.in_order(types.shown), labels.codes), labels.categories, types.shown)
+    counts = totals(types.in_order(types.shown), labels.codes)
+    return pd.DataFrame(counts, index=labels.categories, columns=types.shown)
+
+
+def with_markers(nodes: pd.DataFrame, markers: Mapping[tuple[str, str], list[str]]) -> pd.DataFrame:
+    """Add a column "markers" to the table of `get.tree`, from the names for each level and structure."""
+    structures = zip(nodes["level"], nodes["structure"], strict=True)
+    return nodes.assign(markers=[markers.get(structure, []) for structure in structures])
 
 
 def map_data(
@@ -117,6 +146,7 @@ def map_data(
 
 
 def _node(node: Mapping[str, Any], ancestors: pd.DataFrame) -> dict[str, Any]:
+    """Describe one structure. Its "members" are the positions of the finest structures inside it."""
     support = node.get("support", np.nan)
     markers = node.get("markers")
     return {
@@ -132,7 +162,8 @@ def _node(node: Mapping[str, Any], ancestors: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _text(values: np.ndarray, largest: int) -> dict[str, Any]:
-    """Encode whole numbers in one byte each or, if they need it, two."""
+def _encode_integers(values: np.ndarray, largest: int) -> dict[str, Any]:
+    """Encode whole numbers as base64, in one byte each or, if `largest` needs it, two."""
     wide = largest > np.iinfo(np.uint8).max
-    return {"wide": wide, "text": base64.b64encode(values.astype("<u2" if wide else "u1").tobytes()).decode()}
+    packed = values.astype("<u2" if wide else "u1").tobytes()
+    return {"wide": wide, "text": base64.b64encode(packed).decode()}

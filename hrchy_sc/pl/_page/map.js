@@ -36,6 +36,7 @@
   const nodeOf = data.levels.map(() => []);
   for (const node of data.nodes) for (const member of node.members) nodeOf[node.level][member] = node;
 
+  // `node` is the chosen structure. `placed` has the position of each shown sample, and `drawn` its cells on screen.
   const state = { sample: samples.length > 1 ? ALL : 0, color: "level 0", node: null, placed: [], drawn: [] };
 
   // The plot. Its y is minus the data's, which grows downward as in an image.
@@ -138,19 +139,23 @@
     const count = sum(state.drawn.map((list) => list.length));
     const [x, y, radius, code] = [0, 1, 2, 3].map(() => new Float64Array(count));
     const [colors, codeOf] = coloring();
+    const greyCode = colors.length;
     const lit = state.node && new Set(state.node.members);
     let row = 0;
     let represented = 0;
     state.placed.forEach((part, i) => {
       const { sample } = part;
-      const stored = sample.structure.length / sample.cells;
-      const size = Math.max((0.55 * sample.spacing) / Math.sqrt(share * stored), 0.8 * unitsPerPixel());
-      represented += inView[i].length / stored;
+      const storedShare = sample.structure.length / sample.cells;
+      // The fewer of its cells are drawn, the larger the dots, so that the tissue stays covered.
+      const size = Math.max((0.55 * sample.spacing) / Math.sqrt(share * storedShare), 0.8 * unitsPerPixel());
+      represented += inView[i].length / storedShare;
       for (const cell of state.drawn[i]) {
         x[row] = xOf(part, cell);
         y[row] = yOf(part, cell);
         radius[row] = size;
-        code[row++] = lit && !lit.has(sample.structure[cell]) ? colors.length : codeOf(sample, cell);
+        const dimmed = lit && !lit.has(sample.structure[cell]);
+        code[row] = dimmed ? greyCode : codeOf(sample, cell);
+        row++;
       }
     });
     palette.setv({ palette: [...colors, GREY], high: colors.length + 0.5 });
@@ -331,7 +336,12 @@
     data.levels.forEach((name, level) => byId("color").add(new Option(`Confidence in ${name}`, `confidence ${level}`)));
     byId("outlined").textContent = data.levels[topLevel];
 
-    const step = (by) => choose({ sample: ((state.sample + 1 + by + samples.length + 1) % (samples.length + 1)) - 1 });
+    /** Move through the menu of samples, which starts with ALL, and wrap around at its ends. */
+    const step = (by) => {
+      const choices = samples.length + 1;
+      const position = (state.sample - ALL + by + choices) % choices;
+      choose({ sample: position + ALL });
+    };
     byId("sample").onchange = (event) => choose({ sample: Number(event.target.value) });
     byId("previous").onclick = () => step(-1);
     byId("next").onclick = () => step(1);
