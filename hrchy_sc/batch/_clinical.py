@@ -18,6 +18,7 @@ from hrchy_sc._messages import InputError, listing, logger
 from hrchy_sc._stats.design import is_continuous
 from hrchy_sc.io._table import read_table
 
+# The usual names of each role's column, after `simplified`.
 _TIME = r"(os|overallsurvival|survival|followup|time)(time)?(in)?(days|weeks|months|years)?|days|months|years"
 _EVENT = r"(os|survival|vital)?(event|status)|dead|died|death|deceased"
 _CONDITION = r"(patient|treatment)?(condition|group|arm|class)|treatment|response|responder|genotype|diagnosis"
@@ -43,25 +44,22 @@ class Clinical:
         event_key: str | None,
         covariates: Sequence[str],
     ) -> Self | None:
-        """Read it, if there is one. A role that is not named goes to the one column with a usual name for it."""
+        """Read the table, if there is one. A column that is not named is looked for under its usual names."""
         if path is None:
             if condition_key or time_key or event_key or covariates:
                 raise InputError("`condition_key`, `time_key`, `event_key` and `covariates` are columns of `clinical`.")
             return None
         path = Path(path)
-
-        def ids(header: Sequence[str]) -> tuple[list[str], list[str]]:
-            return [name for name in header if is_called(name, f"{SAMPLE_NAMES}|id|file")], []
-
-        table = read_table(path, ids, "utf-8-sig", None).frame
-        binary = [name for name in table if table[name].dropna().isin([0, 1]).all()]
+        table = read_table(path, _id_columns, "utf-8-sig", None).frame
+        numeric_columns = list(table.select_dtypes("number"))
+        binary_columns = [name for name in table if table[name].dropna().isin([0, 1]).all()]
         clinical = cls(
             path,
             table,
-            _role(table, list(table), _CONDITION, condition_key, "condition_key"),
-            _role(table, list(table.select_dtypes("number")), _TIME, time_key, "time_key"),
-            _role(table, binary, _EVENT, event_key, "event_key"),
-            [str(find(table, (), name)) for name in covariates],
+            condition_key=_find_column(table, condition_key, "condition_key", _CONDITION, among=list(table)),
+            time_key=_find_column(table, time_key, "time_key", _TIME, among=numeric_columns),
+            event_key=_find_column(table, event_key, "event_key", _EVENT, among=binary_columns),
+            covariates=[str(find(table, (), name)) for name in covariates],
         )
         if (time_key or event_key) and not clinical.has_survival:
             raise InputError(f"Survival needs both `time_key` and `event_key`, among {listing(table, 20)}.")
@@ -78,8 +76,12 @@ class Clinical:
         return bool(self.time_key and self.event_key)
 
     def test(self, cohort: AnnData) -> dict[str, pd.DataFrame]:
-        """Run the tests on the summary of a cohort, which keeps them for the plots. Return their tables by name."""
-        shared = {"clinical": self._keyed(cohort.obs), "patient_key": "patient", "covariates": self.covariates}
+        """Run the tests on `CohortTables.as_result()`, and return their tables by name.
+
+        `cohort` is changed: it stores the results for the plots, and gets any patients that the table names.
+        """
+        table = self._match_to_patients(cohort.obs)
+        shared = {"clinical": table, "patient_key": "patient", "covariates": self.covariates}
         tables = {}
         if self.condition_key:
             tables["differential_abundance"] = tl.differential_abundance(
@@ -91,38 +93,58 @@ class Clinical:
             tables["survival"] = tl.survival(cohort, time_key=self.time_key, event_key=self.event_key, **shared)
         return tables
 
-    def _keyed(self, obs: pd.DataFrame) -> pd.DataFrame:
-        """Return the table with a column "patient". A sheet of samples hands its patients to `obs`."""
-        roles = {self.condition_key, self.time_key, self.event_key, *self.covariates}
-        # Measurements never name anyone.
-        named = [name for name in self.table if name not in roles and not is_continuous(self.table[name])]
-        named = named or [self.table.columns[0]]
-        matches = {
-            (key, name): pd.Index(obs[key].unique()).isin(self.table[name].map(as_text)).mean()
-            for key in ("sample", "patient")
-            for name in named
-        }
-        key, name = max(matches, key=matches.__getitem__)
-        if not matches[key, name]:
-            raise InputError(f"No column of {self.path.name} names the samples ({listing(obs['sample'].unique(), 3)}).")
-        table = self.table.drop(columns={key} - {name}, errors="ignore").rename(columns={name: key})
-        if key == "patient":
+    def _match_to_patients(self, obs: pd.DataFrame) -> pd.DataFrame:
+        """Return the table with a column "patient" that matches `obs["patient"]`.
+
+        If the table lists samples and their patients, `obs["patient"]` is overwritten with those.
+        """
+        obs_key, id_column = self._best_id_column(obs)
+        table = self.table
+        if id_column != obs_key:
+            table = table.drop(columns=obs_key, errors="ignore").rename(columns={id_column: obs_key})
+        if obs_key == "patient":
             return table.drop(columns="sample", errors="ignore").drop_duplicates()
-        table["sample"] = table["sample"].map(as_text)
+
+        table = table.assign(sample=table["sample"].map(as_text))
         patient_column = next((column for column in table if is_called(column, PATIENTS)), None)
         if patient_column:
-            patients = table.dropna(subset=patient_column).groupby("sample")[patient_column].first().map(as_text)
-            obs["patient"] = obs["sample"].map(patients).fillna("? " + obs["sample"])
+            rows_with_patient = table.dropna(subset=patient_column)
+            patient_of_sample = rows_with_patient.groupby("sample")[patient_column].first().map(as_text)
+            # A sample that the table lacks counts as a patient of its own.
+            obs["patient"] = obs["sample"].map(patient_of_sample).fillna("? " + obs["sample"])
             table = table.drop(columns=patient_column)
         elif obs["patient"].nunique() == obs["sample"].nunique():
             logger.info(f"Each sample counts as a patient. If patients have several, name them in {self.path.name}.")
         return table.merge(obs[["sample", "patient"]].drop_duplicates())
 
+    def _best_id_column(self, obs: pd.DataFrame) -> tuple[str, str]:
+        """Return "sample" or "patient", and the table's column that holds the largest share of those names."""
+        tested_columns = {self.condition_key, self.time_key, self.event_key, *self.covariates}
+        candidates = [name for name in self.table if name not in tested_columns and not is_continuous(self.table[name])]
+        if not candidates:
+            candidates = [self.table.columns[0]]
 
-def _role(table: pd.DataFrame, candidates: list[str], usual: str, given: str | None, option: str) -> str | None:
+        matched_share = {}
+        for obs_key in ("sample", "patient"):
+            names = pd.Index(obs[obs_key].unique())
+            for column in candidates:
+                matched_share[obs_key, column] = names.isin(self.table[column].map(as_text)).mean()
+        best = max(matched_share, key=lambda pair: matched_share[pair])
+        if matched_share[best] == 0:
+            raise InputError(f"No column of {self.path.name} names the samples ({listing(obs['sample'].unique(), 3)}).")
+        return best
+
+
+def _id_columns(header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Tell `read_table` to read the columns of IDs as text, so that "007" stays as it is."""
+    return [name for name in header if is_called(name, f"{SAMPLE_NAMES}|id|file")], []
+
+
+def _find_column(table: pd.DataFrame, given: str | None, option: str, usual_names: str, among: list[str]) -> str | None:
+    """Return the column that the option names, or else the only one `among` these that has a usual name."""
     if given is not None:
         return find(table, (), given)
-    found = [name for name in candidates if re.fullmatch(usual, simplified(name))]
+    found = [name for name in among if re.fullmatch(usual_names, simplified(name))]
     if len(found) > 1:
         raise InputError(f"The columns {listing(found)} could each be `{option}`. Name one.")
     return found[0] if found else None

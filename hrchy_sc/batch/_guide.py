@@ -1,4 +1,4 @@
-"""The guide of a run, which may be in files."""
+"""The option `guide` of a run: a column, a file of lineages, or regions drawn in QuPath."""
 
 import json
 import os
@@ -16,12 +16,12 @@ from hrchy_sc._messages import InputError, listing
 from hrchy_sc.io._read_regions import files_of_samples, geojson_files, regions_of_cells
 from hrchy_sc.io._table import read_table
 
-_TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 
 
 @dataclass(frozen=True)
 class RunGuide:
-    """What the option `guide` of a run stands for."""
+    """A run's guide, with any lineages already read from their file."""
 
     guide: Guide
     """As `tl.hierarchy` takes it. For drawn regions it is their path."""
@@ -32,20 +32,17 @@ class RunGuide:
 
     @classmethod
     def read(cls, guide: "Guide | os.PathLike[str]", pixel_size: float, outside: str | None) -> Self:
-        """Tell a column from lineages, and from drawn regions."""
+        """Decide by the path's ending what kind of guide it is. Text that is no such path names a column."""
         if not isinstance(guide, str | os.PathLike):
             return cls(guide)
         path = Path(guide).absolute()
         suffix = path.suffix.lower()
         if suffix == ".geojson" or (path.is_dir() and geojson_files(path)):
-            return cls(str(guide), path, True, positive(pixel_size, "pixel_size"), outside)
-        if suffix in _TABLES:
+            return cls(str(guide), path, is_drawn=True, pixel_size=positive(pixel_size, "pixel_size"), outside=outside)
+        if suffix in _TABLE_SUFFIXES:
             return cls(_lineages_in_table(path), path)
         if suffix == ".json":
-            try:
-                return cls(dict(json.loads(path.read_bytes())), path)
-            except (OSError, ValueError, TypeError) as error:
-                raise InputError(f"{path.name} must map each lineage to its cell types: {error}") from error
+            return cls(_lineages_in_json(path), path)
         return cls(str(guide))
 
     @property
@@ -53,15 +50,22 @@ class RunGuide:
         """Return the column that the files have, if the guide is one."""
         return self.guide if isinstance(self.guide, str) and not self.is_drawn else None
 
-    def draw(self, layout: Layout, name: str, alone: bool) -> tuple[pd.Categorical | None, list[Path]]:
-        """Return the regions of one file's cells, and the drawings that they came from."""
+    def drawn_regions(
+        self, layout: Layout, file_name: str, is_only_file: bool
+    ) -> tuple[pd.Categorical | None, list[Path]]:
+        """Return the regions of one file's cells, and the GeoJSON files that they came from."""
         if self.path is None or not self.is_drawn:
             return None, []
-        samples = layout.rows() if layout.library_key else {name: next(iter(layout.rows().values()))}
-        files = files_of_samples(self.path, list(samples))
-        if alone and len(samples) == 1 and not self.path.is_dir():
-            files = dict.fromkeys(samples, self.path)
-        return regions_of_cells(layout.xy, samples, files, self.pixel_size, self.outside), list(files.values())
+        rows_of_sample = layout.rows()
+        if not layout.library_key:  # the only sample is named after the file
+            (all_rows,) = rows_of_sample.values()
+            rows_of_sample = {file_name: all_rows}
+        drawing_of_sample = files_of_samples(self.path, list(rows_of_sample))
+        if is_only_file and len(rows_of_sample) == 1 and not self.path.is_dir():
+            # One drawing for one sample may have any name.
+            drawing_of_sample = dict.fromkeys(rows_of_sample, self.path)
+        regions = regions_of_cells(layout.xy, rows_of_sample, drawing_of_sample, self.pixel_size, self.outside)
+        return regions, list(drawing_of_sample.values())
 
     def check_used(self, used: Sequence[Path]) -> None:
         """Refuse a drawing that belongs to no sample, or to several."""
@@ -70,6 +74,13 @@ class RunGuide:
         unclear = [file.name for file in geojson_files(self.path) if used.count(file) != 1]
         if unclear:
             raise InputError(f"{listing(unclear)} must be named after exactly one sample, as in '<sample>.geojson'.")
+
+
+def _lineages_in_json(path: Path) -> Mapping[str, list[str]]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path.name} must map each lineage to its cell types: {error}") from error
 
 
 def _lineages_in_table(path: Path) -> Mapping[str, list[str]]:

@@ -18,7 +18,8 @@ from hrchy_sc.pl._page.data import MOST_CELLS
 
 from ._clinical import Clinical
 from ._folder import staged
-from ._outputs import Summary, output_names, write_file_outputs
+from ._output_names import output_names
+from ._outputs import Summary, write_file_outputs
 from ._report import write_cohort_outputs
 from ._sources import FileKeys, Files, Source, input_paths, sources_of
 from ._workers import workers
@@ -75,38 +76,45 @@ def predict(
     >>> len(hs.batch.predict(["new.h5ad"], "predicted", reference=reference))
     8
     """
-    model, device = Reference.read(reference, None, table_key), check_device(device)
-    sources = sources_of(
-        files,
-        FileKeys(
-            cell_type_key=cell_type_key,
-            proportions_key=proportions_key,
-            use_rep=use_rep,
-            layer=layer,
-            spatial_key=spatial_key,
-            library_key=library_key,
-            batch_key=batch_key,
-            table_key=table_key,
-            read_options=read_options or {},
-        ),
+    model = Reference.read(reference, None, table_key)
+    device = check_device(device)
+    keys = FileKeys(
+        cell_type_key=cell_type_key,
+        proportions_key=proportions_key,
+        use_rep=use_rep,
+        layer=layer,
+        spatial_key=spatial_key,
+        library_key=library_key,
+        batch_key=batch_key,
+        table_key=table_key,
+        read_options=read_options or {},
     )
-    inputs = input_paths(sources) + ([Path(reference)] if isinstance(reference, str | os.PathLike) else [])
-    patients = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
-    inputs += [patients.path] if patients else []
+    sources = sources_of(files, keys)
+    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
+    protected_paths = input_paths(sources)
+    if isinstance(reference, str | os.PathLike):
+        protected_paths.append(Path(reference))
+    if clinical_table:
+        protected_paths.append(clinical_table.path)
+
     with (
-        staged(Path(out), output_names(sources), inputs, overwrite) as (folder, _),
-        workers(scheduler, show_progress_bar) as each,
+        staged(Path(out), output_names(sources), protected_paths, overwrite) as (folder, _),
+        workers(scheduler, show_progress_bar) as map_files,
     ):
-        summaries = each("Labelling", _label, [(source, model, device, folder, len(sources)) for source in sources])
-        return write_cohort_outputs(summaries, model.record_for(KEY), folder, patients, predicted=True)
+        calls = [(source, model, device, folder, len(sources)) for source in sources]
+        summaries = map_files("Labelling", _label_file, calls)
+        return write_cohort_outputs(summaries, model.record_for(KEY), folder, clinical_table, predicted=True)
 
 
-def _label(source: Source, model: Reference, device: torch.device, folder: Path, n_files: int) -> Summary:
+def _label_file(source: Source, model: Reference, device: torch.device, folder: Path, n_files: int) -> Summary:
+    """Label one file, and write its outputs."""
     with source.named_in_errors():
         data = source.read(whole=True)
         adata = table_of(data, source.keys.table_key)
         inputs = source.inputs(data, fitted=model.record["params"])
         check_room(adata, KEY, model.keys(KEY), inputs.params, copy=False)
-        soft, novelty = model.apply(inputs, device)
-    adata = model.write(adata, inputs, soft, novelty, KEY, copy=False, part=source.name)
-    return write_file_outputs(adata, source, folder, min(MOST_CELLS / n_files / adata.n_obs, 1))
+        probabilities, novelty = model.apply(inputs, device)
+    adata = model.write(adata, inputs, probabilities, novelty, KEY, copy=False, part=source.name)
+    # The sizes of the other files are not known yet, so each gets an equal part of the report's map.
+    map_share = min(MOST_CELLS / n_files / adata.n_obs, 1)
+    return write_file_outputs(adata, source, folder, map_share)

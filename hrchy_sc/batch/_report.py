@@ -15,17 +15,18 @@ from hrchy_sc._result.markers import best_names
 from hrchy_sc._result.saved_model import plain
 from hrchy_sc._result.support import verdicts, with_support
 from hrchy_sc.io._write_csv import write_csv
-from hrchy_sc.pl._page.data import map_data
+from hrchy_sc.pl._page.data import map_data, with_markers
 from hrchy_sc.pl._page.page import render
 
 from ._clinical import Clinical
 from ._cohort import CohortTables
 from ._outputs import Summary
 
-_MOST_BARS = 300
-_MOST_TYPES = 40
-_MARKERS = 6
-_STRONGEST = 10
+_MAX_SAMPLE_BARS = 300
+_MAX_DOT_PLOT_TYPES = 40
+_N_MARKERS = 6
+_N_STRONGEST_TESTS = 10
+_PLOTS_OF_TEST = {"differential_abundance": ["differential_abundance"], "survival": ["survival", "forest"]}
 
 
 def write_cohort_outputs(
@@ -42,97 +43,115 @@ def write_cohort_outputs(
     cohort = CohortTables(summaries, record)
     result = cohort.as_result()
     tests = clinical.test(result) if clinical else {}
-    nodes = with_support(get.tree(result, patient_key="patient"), support)
+    nodes = get.tree(result, patient_key="patient")
+    nodes = with_support(nodes, support)
     if cohort.markers is not None:
-        names = best_names(cohort.markers, _MARKERS)
-        nodes["markers"] = [names.get(node, []) for node in zip(nodes["level"], nodes["structure"], strict=True)]
+        nodes = with_markers(nodes, best_names(cohort.markers, _N_MARKERS))
     tables = {
         "composition": cohort.composition,
         "enrichment": cohort.enrichment,
         "markers": cohort.markers,
         "samples": cohort.samples,
         "support": support,
+        **tests,
     }
-    for name, table in (tables | tests).items():
+    for name, table in tables.items():
         if table is not None:
             write_csv(table, folder / f"{name}.csv")
 
-    colors = pd.concat([summary.type_colors for summary in summaries])
-    colors = colors[~colors.index.duplicated()]
-    first = summaries[0]
+    # A cell type has the colour that it has in the first file with it.
+    type_colors = pd.concat([summary.type_colors for summary in summaries])
+    type_colors = type_colors[~type_colors.index.duplicated()]
+    first_file = summaries[0]
     finest = nodes[nodes["level"] == cohort.levels[0]]
-    shares = cohort.counts / cohort.counts.sum(axis=1, keepdims=True)
+    bar_shares = cohort.shares[:_MAX_SAMPLE_BARS].tolist()
     page = render(
         "batch/report.html.j2",
-        map_data(cohort.map_samples, nodes, cohort.ancestors, cohort.type_counts, colors, first.unit),
+        map_data(cohort.map_samples, nodes, cohort.ancestors, cohort.type_counts, type_colors, first_file.unit),
         record=record,
-        params=plain({**record["params"], **first.params}),
+        params=plain({**record["params"], **first_file.params}),
         adapted=record["model"].get("adaptation") == "always",
         predicted=predicted,
         levels=cohort.levels,
         counts=cohort.ancestors.nunique().to_dict(),
         samples=cohort.samples,
         n_patients=result.obs["patient"].nunique(),
-        nodes=_described(nodes, cohort),
+        nodes=_structure_rows(nodes, cohort),
         nesting={} if support is None else verdicts(support),
         support_runs=support_runs,
         has_markers=cohort.markers is not None,
-        dots=_dots(cohort.type_counts),
+        dots=_dot_plot(cohort.type_counts),
         finest=finest.to_dict("records"),
-        bars=list(zip(cohort.samples["name"], shares[:_MOST_BARS].tolist(), strict=False)),
+        bars=list(zip(cohort.samples["name"], bar_shares, strict=False)),
         clinical=clinical,
-        tests={name: _strongest(table) for name, table in tests.items()},
+        tests={name: _summarize_test(table) for name, table in tests.items()},
         figures=_figures(result, tests),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return cohort.composition
 
 
-def _described(nodes: pd.DataFrame, cohort: CohortTables) -> list[dict[str, Any]]:
-    """Return each structure with its main cell types, under its parent."""
-    by_key = {(node["level"], node["structure"]): node for node in nodes.to_dict("records")}
-    top_down = list(enumerate(cohort.levels[::-1]))
-    described = {}
-    for lineage in cohort.ancestors.to_dict("records"):
-        for depth, level in top_down:
-            key = level, lineage[level]
-            if key not in described:
-                counts = cohort.type_counts[(cohort.ancestors[level] == lineage[level]).to_numpy()].sum()
-                main = (counts[counts > 0] / counts.sum()).astype(float).nlargest(3)
-                described[key] = by_key[key] | {"depth": depth, "types": list(main.items())}
-    return list(described.values())
+def _structure_rows(nodes: pd.DataFrame, cohort: CohortTables) -> list[dict[str, Any]]:
+    """Return the rows of the report's table of structures, each parent before its children."""
+    node_of = {(node["level"], node["structure"]): node for node in nodes.to_dict("records")}
+    rows = {}
+    for ancestors in cohort.ancestors.to_dict("records"):
+        for depth, level in enumerate(reversed(cohort.levels)):
+            structure = ancestors[level]
+            if (level, structure) not in rows:
+                main_types = _main_types(cohort, level, structure)
+                rows[level, structure] = node_of[level, structure] | {"depth": depth, "types": main_types}
+    return list(rows.values())
 
 
-def _dots(counts: pd.DataFrame) -> dict[str, Any] | None:
+def _main_types(cohort: CohortTables, level: str, structure: str) -> list[tuple[str, float]]:
+    """Return a structure's three most frequent cell types, with their shares."""
+    is_member = (cohort.ancestors[level] == structure).to_numpy()
+    counts = cohort.type_counts[is_member].sum()
+    shares = counts[counts > 0] / counts.sum()
+    return list(shares.astype(float).nlargest(3).items())
+
+
+def _dot_plot(counts: pd.DataFrame) -> dict[str, Any] | None:
     """Return the share and the log fold change of each main cell type in each structure."""
     counts = counts.loc[:, counts.sum() > 0]
     if counts.empty:
         return None
-    shares = counts.div(counts.sum(axis=1).clip(lower=1e-12), axis=0)
-    expected = np.outer(counts.sum(axis=1), counts.sum() / counts.to_numpy().sum())
-    change = np.log2((counts + 0.5) / (expected + 0.5))
-    names = shares.max().nlargest(_MOST_TYPES).index
-    names = names[np.argsort((shares * change)[names].to_numpy().argmax(axis=0), kind="stable")]
-    cells = np.stack([shares[names], change[names]], axis=2)
-    return {"types": list(names), "rows": cells.tolist()}
+    structure_sizes = counts.sum(axis=1)
+    shares = counts.div(structure_sizes.clip(lower=1e-12), axis=0)
+    overall_shares = counts.sum() / counts.to_numpy().sum()
+    expected = np.outer(structure_sizes, overall_shares)
+    log_fold_change = np.log2((counts + 0.5) / (expected + 0.5))
+
+    # Sort the types by the structure that each is most typical of, which puts the large dots on a diagonal.
+    types = shares.max().nlargest(_MAX_DOT_PLOT_TYPES).index
+    typical_structure = (shares * log_fold_change)[types].to_numpy().argmax(axis=0)
+    types = types[np.argsort(typical_structure, kind="stable")]
+    dots = np.stack([shares[types], log_fold_change[types]], axis=2)
+    return {"types": list(types), "rows": dots.tolist()}
 
 
-def _strongest(table: pd.DataFrame) -> dict[str, Any]:
+def _summarize_test(table: pd.DataFrame) -> dict[str, Any]:
+    """Return the rows with the smallest p-values, and count all and the significant ones. Covariates do not count."""
     tested = table[~table["covariate"]] if "covariate" in table else table
-    rows = tested.dropna(subset="p_value").nsmallest(_STRONGEST, "p_value")
-    return {"rows": rows.to_dict("records"), "total": len(tested), "hits": int((tested["fdr"] < 0.05).sum())}
+    strongest = tested.dropna(subset="p_value").nsmallest(_N_STRONGEST_TESTS, "p_value")
+    n_significant = int((tested["fdr"] < 0.05).sum())
+    return {"rows": strongest.to_dict("records"), "total": len(tested), "hits": n_significant}
 
 
 def _figures(result: AnnData, tests: Mapping[str, pd.DataFrame]) -> dict[str, str]:
-    """Draw the tests across patients. Only these figures need matplotlib, which takes a second to import."""
-    plots = {"differential_abundance": ["differential_abundance"], "survival": ["survival", "forest"]}
-    figures = {}
-    for name in (name for test in tests for name in plots[test]):
-        import matplotlib.pyplot as plt
+    """Draw the tests across patients. Return each figure as a base64 PNG, by the name of its function in `pl`."""
+    if not tests:
+        return {}
+    import matplotlib.pyplot as plt  # takes a second, and only these figures need it
 
-        figure = getattr(pl, name)(result).figure.figure
-        image = BytesIO()
-        figure.savefig(image, format="png", dpi=130)
-        plt.close(figure)
-        figures[name] = base64.b64encode(image.getvalue()).decode()
+    figures = {}
+    for test in tests:
+        for name in _PLOTS_OF_TEST[test]:
+            axes = getattr(pl, name)(result)
+            figure = axes.figure.figure  # the axes may be in a subfigure
+            image = BytesIO()
+            figure.savefig(image, format="png", dpi=130)
+            plt.close(figure)
+            figures[name] = base64.b64encode(image.getvalue()).decode()
     return figures

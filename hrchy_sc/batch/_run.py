@@ -17,6 +17,7 @@ from hrchy_sc._input.layout import BatchKey, LibraryKey
 from hrchy_sc._input.limits import MAX_FITS
 from hrchy_sc._input.options import whole_number
 from hrchy_sc._input.request import Request, check_device
+from hrchy_sc._input.vocabulary import Vocabulary
 from hrchy_sc._messages import InputError
 from hrchy_sc._model import driver
 from hrchy_sc._model.model import Model
@@ -31,10 +32,11 @@ from hrchy_sc.pl._page.data import MOST_CELLS
 from ._clinical import Clinical
 from ._folder import staged
 from ._guide import RunGuide
-from ._jobs import Job, Part, shared_vocabulary
-from ._outputs import output_names
+from ._jobs import Contents, Job, Part
+from ._output_names import output_names
 from ._report import write_cohort_outputs
 from ._sources import FileKeys, Files, input_paths, sources_of
+from ._vocabulary import shared_vocabulary
 from ._workers import workers
 
 
@@ -130,17 +132,16 @@ def run(
     """
     request = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng)
     device = check_device(device)
-    given = n_neighs is not None or max_distance is not None
-    recipe = Recipe.check(N_NEIGHS if n_neighs is None else n_neighs, max_distance) if given else None
+    recipe = _graph_recipe(n_neighs, max_distance)
     whole_number(support_runs, "support_runs", least=0, most=MAX_FITS)
-    steering = RunGuide.read(guide, pixel_size, outside)
-    patients = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
+    run_guide = RunGuide.read(guide, pixel_size, outside)
+    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
     keys = FileKeys(
         cell_type_key=cell_type_key,
         proportions_key=proportions_key,
         use_rep=use_rep,
         layer=layer,
-        guide_key=steering.column,
+        guide_key=run_guide.column,
         spatial_key=spatial_key,
         library_key=library_key,
         batch_key=batch_key,
@@ -149,47 +150,81 @@ def run(
     )
     request.options(keys, guided=guide is not None)  # refuses what the preset cannot do
     sources = sources_of(files, keys)
-    inputs = [*input_paths(sources), *filter(None, [steering.path, patients.path if patients else None])]
+    protected_paths = input_paths(sources)
+    if run_guide.path:
+        protected_paths.append(run_guide.path)
+    if clinical_table:
+        protected_paths.append(clinical_table.path)
+
     with (
-        staged(Path(out), output_names(sources), inputs, overwrite) as (folder, scratch),
-        workers(scheduler, show_progress_bar) as each,
+        staged(Path(out), output_names(sources), protected_paths, overwrite) as (folder, scratch),
+        workers(scheduler, show_progress_bar) as map_files,
     ):
+        # Read and check each file.
         jobs = [Job(source, scratch / str(i)) for i, source in enumerate(sources)]
-        contents = each("Reading", Job.read, [(job, request, recipe, steering, len(jobs)) for job in jobs])
-        n_cells = sum(of_file.n_cells for of_file in contents)
+        contents = map_files("Reading", Job.read, [(job, request, recipe, run_guide, len(jobs)) for job in jobs])
+        n_cells = sum(content.n_cells for content in contents)
         request.check_room(n_cells)
-        steering.check_used([path for of_file in contents for path in of_file.drawings])
-        vocabulary = with_lineages(shared_vocabulary(jobs, contents, each), steering.guide)
-        if steering.column and not vocabulary.regions:
-            raise InputError(f"No file has values in a column {steering.column!r} for `guide`.")
-        options = guided(request.options(contents[0].keys), vocabulary, steering.guide)
+        vocabulary = _guided_vocabulary(jobs, contents, run_guide, map_files)
 
+        # Fit one model, and label the cells of all files.
+        options = request.options(contents[0].keys)
+        options = guided(options, vocabulary, run_guide.guide)
         parts = [Part(job.path, job.scratch, vocabulary) for job in jobs]
-        fitted, sizes, training = driver.run(parts, options, device, each, show_progress_bar)
-        tree = tree_of(fitted.model, sizes, level_keys(list(request.levels), KEY), vocabulary.regions)
-        request.report(fitted.model, tree.nunique().tolist())
-        params = request.params() | guide_params(steering.guide)
-        model = Reference(new_record(tree, list(request.levels), params, vocabulary, fitted))
+        fitted, cluster_sizes, training = driver.run(parts, options, device, map_files, show_progress_bar)
 
+        # Name the structures.
+        level_names = list(request.levels)
+        tree = tree_of(fitted.model, cluster_sizes, level_keys(level_names, KEY), vocabulary.regions)
+        request.report(fitted.model, tree.nunique().tolist())
+        params = request.params() | guide_params(run_guide.guide)
+        reference = Reference(new_record(tree, level_names, params, vocabulary, fitted))
+
+        # Write each file's outputs. That keeps about one core busy, so the refits for the support run beside it.
         map_share = min(MOST_CELLS / n_cells, 1)
         resampler = Resampler(training)
-        refit_options = replace(options, counts=tuple(ancestors_in(tree).nunique()))
+        structures_per_level = tuple(ancestors_in(tree).nunique())
+        refit_options = replace(options, counts=structures_per_level)
         seeds = range(options.seed, options.seed + support_runs)
-        # Writing keeps about one core busy, so the fits behind the support run beside it.
-        with in_background(lambda seed: resampler.refit(refit_options, seed, device), seeds) as running:
-            summaries = each("Writing", Job.write, [(job, model, folder, map_share) for job in jobs])
-            refits = list(running)
+        with in_background(lambda seed: resampler.refit(refit_options, seed, device), seeds) as pending_refits:
+            summaries = map_files("Writing", Job.write, [(job, reference, folder, map_share) for job in jobs])
+            refits = list(pending_refits)
+
+        # Write the cohort's tables and the report.
         support = _support(resampler, refits, fitted.model, tree, device) if refits else None
         return write_cohort_outputs(
-            summaries, model.record, folder, patients, support=support, support_runs=support_runs
+            summaries, reference.record, folder, clinical_table, support=support, support_runs=support_runs
         )
+
+
+def _graph_recipe(n_neighs: int | None, max_distance: float | None) -> Recipe | None:
+    """Return the graph that was asked for, or None if the files' own graphs are to be used."""
+    if n_neighs is None and max_distance is None:
+        return None
+    if n_neighs is None:
+        n_neighs = N_NEIGHS
+    return Recipe.check(n_neighs, max_distance)
+
+
+def _guided_vocabulary(
+    jobs: Sequence[Job], contents: Sequence[Contents], run_guide: RunGuide, map_files: driver.Map
+) -> Vocabulary:
+    """Return the vocabulary of all files with the guide's lineages. Refuse a guide that does not match the files."""
+    used_drawings = [path for content in contents for path in content.drawings]
+    run_guide.check_used(used_drawings)
+    vocabulary = shared_vocabulary(jobs, contents, map_files)
+    vocabulary = with_lineages(vocabulary, run_guide.guide)
+    if run_guide.column and not vocabulary.regions:
+        raise InputError(f"No file has values in a column {run_guide.column!r} for `guide`.")
+    return vocabulary
 
 
 def _support(
     resampler: Resampler, refits: Sequence[Refit], model: Model, tree: pd.DataFrame, device: torch.device
 ) -> pd.DataFrame:
     """Return the table of `tl.support`, from the run's own training set."""
-    cn_of_cluster = tree.iloc[:, 0].cat.codes.to_numpy()
-    soft = model.label(resampler.training.tissue, device)
-    cluster = np.where(cn_of_cluster >= 0, soft, -1).argmax(axis=1)
-    return support_table(ancestors_in(tree), cn_of_cluster[cluster], resampler, refits, model.scale.continuous)
+    cn_of_cluster = tree.iloc[:, 0].cat.codes.to_numpy()  # -1 for a cluster that was dropped
+    probabilities = model.label(resampler.training.tissue, device)
+    cluster_of_cell = np.where(cn_of_cluster >= 0, probabilities, -1).argmax(axis=1)
+    cn_of_cell = cn_of_cluster[cluster_of_cell]
+    return support_table(ancestors_in(tree), cn_of_cell, resampler, refits, model.scale.continuous)

@@ -28,14 +28,21 @@ Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 @dataclass(frozen=True, kw_only=True)
 class FileKeys(Keys):
-    """Where each file has its inputs."""
+    """The keys of a fit's inputs, and the options for reading tables. They are the same for all files."""
 
     read_options: Mapping[str, Any]
 
     def second_tables(self) -> dict[str, Path]:
-        """Return the tables that are joined to the files, by option. A worker may have another working folder."""
-        given = {name: self.read_options.get(name) for name in ("cell_types", "proportions", "counts")}
-        return {name: Path(path).absolute() for name, path in given.items() if isinstance(path, str | os.PathLike)}
+        """Return the tables that are joined to the files, by the name of their option.
+
+        The paths are absolute, because a worker may have another working directory.
+        """
+        paths = {}
+        for option in ("cell_types", "proportions", "counts"):
+            value = self.read_options.get(option)
+            if isinstance(value, str | os.PathLike):
+                paths[option] = Path(value).absolute()
+        return paths
 
 
 @dataclass(frozen=True)
@@ -51,62 +58,76 @@ class Source:
 
     @property
     def is_table(self) -> bool:
-        """Say whether it is read by `io.read_cells`."""
-        return not is_zarr(self.path) if self.path.is_dir() else self.path.suffix.lower() != ".h5ad"
+        """Say whether it is a table or an instrument's output folder, which `io.read_cells` reads."""
+        if self.path.is_dir():
+            return not is_zarr(self.path)
+        return self.path.suffix.lower() != ".h5ad"
+
+    @property
+    def _is_spatialdata(self) -> bool:
+        return (self.path / "tables").is_dir()
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
-        """Say which file an error is about."""
+        """Put the file's name in front of any `InputError` that lacks it."""
         try:
             yield
         except InputError as error:
-            raise InputError(str(error) if self.path.name in str(error) else f"{self.path.name}: {error}") from error
+            message = str(error)
+            if self.path.name not in message:
+                message = f"{self.path.name}: {message}"
+            raise InputError(message) from error
 
     def read(self, whole: bool) -> Data:
-        """Read the file, with its expression matrices only if `whole` or if they are named."""
+        """Read the file. An AnnData's expression matrices are left out unless `whole` is set or the keys name them."""
+        keys = self.keys
         if self.is_table:
-            types, samples = self.keys.cell_type_key, self.keys.library_key or None
-            return io.read_cells(self.path, cell_type_key=types, library_key=samples, **self.keys.read_options)
-        if (self.path / "tables").is_dir():
+            return io.read_cells(
+                self.path, cell_type_key=keys.cell_type_key, library_key=keys.library_key or None, **keys.read_options
+            )
+        if self._is_spatialdata:
             from spatialdata import read_zarr
 
             return read_zarr(self.path)
-        if whole or self.keys.use_rep == "X" or self.keys.layer:
+        if whole or keys.use_rep == "X" or keys.layer:
             adata = ad.read_zarr(self.path) if self.path.is_dir() else ad.read_h5ad(self.path)
         else:
             adata = ad.AnnData(**read_slots(self.path, ("obs", "obsm", "obsp", "uns")))
-        if columns := self.keys.read_options.get("coordinate_keys"):
-            adata.obsm[self.keys.spatial_key or "spatial"] = coordinates_in_obs(adata, columns)
+        coordinate_keys = keys.read_options.get("coordinate_keys")
+        if coordinate_keys:
+            adata.obsm[keys.spatial_key or "spatial"] = coordinates_in_obs(adata, coordinate_keys)
         return adata
 
     def inputs(self, data: Data, recipe: Recipe | None = None, fitted: Mapping[str, Any] | None = None) -> Inputs:
-        """Validate the inputs. A `recipe` replaces any stored graph; `fitted` has the parameters of a reference."""
-        inputs = self._inputs(data, recipe, fitted)
+        """Validate what `read` returned.
+
+        For a fit, a `recipe` replaces any stored graph. For a prediction, `fitted` has the reference's parameters.
+        """
+        adata = table_of(data, self.keys.table_key)
+        keys = self._keys_for(adata, fitted)
+        if fitted is not None:
+            inputs = Inputs.like(fitted, data, keys)
+        else:
+            if self._defaults_to_expression(adata, keys):
+                keys = replace(keys, use_rep="X")
+                if not adata.n_vars:  # it was read without its matrices
+                    data = self.read(whole=True)
+            inputs = Inputs.read(data, keys, recipe, rebuild=recipe is not None)
         return replace(inputs, graph=inputs.graph.without_distances())
 
-    def _inputs(self, data: Data, recipe: Recipe | None, fitted: Mapping[str, Any] | None) -> Inputs:
-        adata = table_of(data, self.keys.table_key)
+    def _keys_for(self, adata: ad.AnnData, fitted: Mapping[str, Any] | None) -> Keys:
+        """Adapt the run's keys to this file."""
         keys = Keys(**{field.name: getattr(self.keys, field.name) for field in fields(Keys)})
         if keys.guide_key not in adata.obs:  # only some files may be annotated
             keys = replace(keys, guide_key=None)
-        if self.is_table:
-            wants_types = fitted is None or bool({"cell_type_key", "proportions_key"} & {*fitted})
-            keys = self._as_read(keys, adata, wants_types)
-        if fitted is not None:
-            return Inputs.like(fitted, data, keys)
-        has_types = keys.names_types or any(TYPE_COLUMN.search(str(name)) for name in adata.obs)
-        if not has_types and not keys.names_expression and self._has_genes(adata):
-            data = data if adata.n_vars else self.read(whole=True)
-            keys = replace(keys, use_rep="X")
-        return Inputs.read(data, keys, recipe, rebuild=bool(recipe))
+        if not self.is_table:
+            return keys
 
-    def _as_read(self, keys: Keys, adata: ad.AnnData, wants_types: bool) -> Keys:
-        """Return the usual names, which the reader has given to a table's columns."""
+        # `io.read_cells` has stored the samples, types and fractions under standard names, whatever the table's were.
         if keys.library_key is not False:
-            several = keys.library_key or adata.obs["sample"].nunique(dropna=False) > 1
-            keys = replace(keys, library_key="sample" if several else None)
-        named = keys.cell_type_key is not None or bool(self.keys.read_options.keys() & {"cell_types", "proportions"})
-        if not wants_types or (keys.names_expression and not named):
+            has_samples = keys.library_key or adata.obs["sample"].nunique(dropna=False) > 1
+            keys = replace(keys, library_key="sample" if has_samples else None)
+        if not self._needs_types(fitted):
             return keys
         if PROPORTIONS in adata.obsm and keys.cell_type_key is None:
             return replace(keys, proportions_key=PROPORTIONS)
@@ -114,49 +135,93 @@ class Source:
             return keys
         return replace(keys, cell_type_key=CELL_TYPE, proportions_key=None)
 
-    def _has_genes(self, adata: ad.AnnData) -> bool:
-        if adata.n_vars or self.is_table or (self.path / "tables").is_dir():
-            return bool(adata.n_vars)
-        return bool(len(read_slots(self.path, ("var",)).get("var", ())))
+    def _needs_types(self, fitted: Mapping[str, Any] | None) -> bool:
+        """Say whether the model is to read a table's cell types or fractions, and not only its expression."""
+        if fitted is not None and "cell_type_key" not in fitted and "proportions_key" not in fitted:
+            return False
+        has_types_table = "cell_types" in self.keys.read_options or "proportions" in self.keys.read_options
+        return self.keys.cell_type_key is not None or has_types_table or not self.keys.names_expression
+
+    def _defaults_to_expression(self, adata: ad.AnnData, keys: Keys) -> bool:
+        """Say whether to fit on `X`: no input is named, and the file has genes but nothing like cell types."""
+        if keys.names_types or keys.names_expression:
+            return False
+        if any(TYPE_COLUMN.search(str(column)) for column in adata.obs):
+            return False
+        if adata.n_vars or self.is_table or self._is_spatialdata:
+            return adata.n_vars > 0
+        # An AnnData may have been read without its genes, so look in the file.
+        genes = read_slots(self.path, ("var",)).get("var", ())
+        return len(genes) > 0
 
 
 def sources_of(files: Files, keys: FileKeys) -> list[Source]:
-    """Check that the files are there, and name them. Files of the same name are told apart by their folders."""
-    paths = [Path(file).absolute() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-    if missing := [path for path in paths if not path.exists()]:
+    """Check that the files exist, and give each a name for its outputs."""
+    if isinstance(files, str | os.PathLike):
+        files = [files]
+    paths = [Path(file).absolute() for file in files]
+    missing = [path for path in paths if not path.exists()]
+    if missing:
         raise InputError(f"No such file: {listing(missing)}.")
-    if not paths or len({path.resolve() for path in paths}) < len(paths):
+    distinct_paths = {path.resolve() for path in paths}
+    if not paths or len(distinct_paths) < len(paths):
         raise InputError("Give at least one file, and each file once.")
+
     keys = replace(keys, read_options={**keys.read_options, **keys.second_tables()})
     if len(paths) > 1:
         _check_shared_tables(keys)
-    for depth in range(max(len(path.parts) for path in paths)):
-        names = [_name(path, depth) for path in paths]
-        if len({name.casefold() for name in names}) == len(names):
-            starts = {name[:end].casefold() for name in names for end, letter in enumerate(name) if letter == "_"}
-            return [
-                Source(path, name, keys, name.casefold() in starts) for path, name in zip(paths, names, strict=True)
-            ]
+
+    names = _unique_names(paths)
+    prefixes = _prefixes(names)
+    return [
+        Source(path, name, keys, own_folder=name.casefold() in prefixes)
+        for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def _unique_names(paths: Sequence[Path]) -> list[str]:
+    """Name the files, with as few of their parent folders in front as make the names differ in more than case."""
+    max_depth = max(len(path.parts) for path in paths)
+    for n_folders in range(max_depth):
+        names = [_name(path, n_folders) for path in paths]
+        distinct_names = {name.casefold() for name in names}
+        if len(distinct_names) == len(names):
+            return names
     raise InputError("Two files differ only in their endings, so their outputs would have the same name. Rename one.")
 
 
-def _name(path: Path, depth: int) -> str:
-    """Return a file's name, with this many of its folders in front."""
+def _name(path: Path, n_folders: int) -> str:
+    """Return a file's name without its ending, with this many of its parent folders in front."""
+    is_output_folder = path.is_dir() and not is_zarr(path)
+    own_name = sample_name(path) if is_output_folder else stem(path)
     folders = path.parts[1:-1]
-    own = sample_name(path) if path.is_dir() and not is_zarr(path) else stem(path)
-    return "_".join([*folders[max(len(folders) - depth, 0) :], own])
+    nearest_folders = folders[-n_folders:] if n_folders else ()
+    return "_".join([*nearest_folders, own_name])
+
+
+def _prefixes(names: Sequence[str]) -> set[str]:
+    """Return, in lower case, every start of a name that an underscore follows: "a" and "a_b" for "a_b_c"."""
+    prefixes = set()
+    for name in names:
+        words = name.casefold().split("_")
+        for n_words in range(1, len(words)):
+            prefixes.add("_".join(words[:n_words]))
+    return prefixes
 
 
 def _check_shared_tables(keys: FileKeys) -> None:
-    """Refuse a second table that would give the cells of every file the types of one."""
+    """Refuse a second table without a column of samples: it would be joined to the cells of every file alike."""
     options = {name: value for name, value in keys.read_options.items() if name in {"id_key", "encoding", "decimal"}}
     for path in keys.second_tables().values():
         if is_10x(path):
             raise InputError(f"{path.name} holds one sample's counts, so it cannot serve several files.")
-        if not SecondTable(path, keys.cell_type_key, keys.library_key or None, **options).has_several_samples():
+        table = SecondTable(path, keys.cell_type_key, keys.library_key or None, **options)
+        if not table.has_several_samples():
             raise InputError(f"To serve several files, {path.name} needs a column that names their samples.")
 
 
 def input_paths(sources: Sequence[Source]) -> list[Path]:
-    """Return every file that is read."""
-    return [*(source.path for source in sources), *sources[0].keys.second_tables().values()]
+    """Return the paths of the files and of their second tables."""
+    files = [source.path for source in sources]
+    second_tables = sources[0].keys.second_tables()
+    return [*files, *second_tables.values()]

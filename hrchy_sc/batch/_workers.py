@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from hrchy_sc._messages import InputError, progress_bar
 from hrchy_sc._model.driver import Map
 
-_SECONDS_FOR_A_WORKER = 60
+_WORKER_TIMEOUT_SECONDS = 60
 
 
 @contextmanager
@@ -20,35 +20,47 @@ def workers(scheduler: str | None, shown: bool) -> Iterator[Map]:
     """
     with nullcontext() if scheduler is None else _connect(scheduler) as client:
 
-        def each(description: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+        def map_files(description: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
             calls = list(calls)
             results = {}
             with progress_bar(len(calls), description, shown) as bar:
-                for i, result in _here(function, calls) if client is None else _on_cluster(client, function, calls):
-                    results[i] = result
+                finished = _run_locally(function, calls) if client is None else _run_on_dask(client, function, calls)
+                for position, result in finished:
+                    results[position] = result
                     bar.update()
-            return [results[i] for i in range(len(calls))]
+            return [results[position] for position in range(len(calls))]
 
-        yield each
-
-
-def _here(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
-    return enumerate(Parallel(return_as="generator", batch_size=1)(delayed(function)(*call) for call in calls))
+        yield map_files
 
 
-def _on_cluster(
+def _run_locally(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    """Yield each call's position and result, in order."""
+    parallel = Parallel(return_as="generator", batch_size=1)
+    results = parallel(delayed(function)(*arguments) for arguments in calls)
+    return enumerate(results)
+
+
+def _run_on_dask(
     client: Any, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]
 ) -> Iterator[tuple[int, Any]]:
-    """Yield the results as they come. joblib's dask backend would wait for ever on a task that kills its workers."""
+    """Yield each call's position and result as it finishes.
+
+    This avoids joblib's dask backend, which would wait for ever on a task that kills its workers.
+    """
     from distributed import KilledWorker, as_completed
 
-    position = {client.submit(_Task(function, call), pure=False): i for i, call in enumerate(calls)}
-    for future in as_completed(position, loop=client.loop):
+    position_of_future = {}
+    for position, arguments in enumerate(calls):
+        future = client.submit(_Task(function, arguments), pure=False)
+        position_of_future[future] = position
+    for future in as_completed(position_of_future, loop=client.loop):
+        position = position_of_future[future]
         try:
-            yield position[future], future.result()
+            yield position, future.result()
         except KilledWorker as error:
+            path = calls[position][0].path
             raise InputError(
-                f"Every worker that took {calls[position[future]][0].path} has died, most likely for lack of memory. "
+                f"Every worker that took {path} has died, most likely for lack of memory. "
                 "Start fewer workers with a higher `--memory-limit`, or split the file by sample."
             ) from error
 
@@ -65,6 +77,7 @@ class _Task:
 
 
 def _connect(scheduler: str) -> Any:
+    """Return a dask client, once the scheduler has a worker."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -74,7 +87,7 @@ def _connect(scheduler: str) -> Any:
     except (OSError, ValueError) as error:
         raise InputError(f"No dask scheduler answers at {scheduler}. The manual's page on files starts one.") from error
     try:
-        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        client.wait_for_workers(1, timeout=_WORKER_TIMEOUT_SECONDS)
     except TimeoutError as error:
         client.close()
         raise InputError(
