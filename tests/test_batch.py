@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -121,6 +122,15 @@ def test_demo(tmp_path):
     assert scores["macro_f1"].min() > 0.9
     assert f"{scores['ami'][0]:.3f}" in result.stdout
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_demo_keeps_the_results_of_a_run(local, tmp_path, monkeypatch):
+    cohort = small(n_cells=500, n_samples=2)
+    monkeypatch.setattr(hs.datasets, "simulate", lambda **_: cohort)
+    out = shutil.copytree(local, tmp_path / "results")
+    before = set(out.rglob("*"))
+    assert cli("demo", "--out", out).exit_code == 0
+    assert set(out.rglob("*")) == before | {out / "demo.h5ad", out / "demo.png"}
 
 
 def test_files_of_one_name_and_spots(tmp_path):

@@ -15,7 +15,7 @@ _FIGURE_FILE = "demo.png"
 
 def demo(out: Path) -> pd.DataFrame:
     """Fit a planted tissue, write it and its map, and return the scores against the truth."""
-    with staged(out, [_RESULT_FILE, _FIGURE_FILE], inputs=[], overwrite=True) as (folder, _):
+    with staged(out, [_RESULT_FILE, _FIGURE_FILE], inputs=[], overwrite=True, replace_run=False) as (folder, _):
         adata = datasets.simulate(n_cells=15_000, n_samples=2, variation=0.2)
         tl.hierarchy(adata, library_key="sample")
         scores = tl.evaluate(adata, truth={"CN": "truth_CN", "TC": "truth_TC"})

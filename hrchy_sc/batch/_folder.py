@@ -11,16 +11,20 @@ from ._output_names import earlier_outputs
 
 
 @contextmanager
-def staged(out: Path, names: Iterable[str], inputs: Iterable[Path], overwrite: bool) -> Iterator[tuple[Path, Path]]:
+def staged(
+    out: Path, names: Iterable[str], inputs: Iterable[Path], overwrite: bool, replace_run: bool = True
+) -> Iterator[tuple[Path, Path]]:
     """Yield a temporary folder for the outputs, and one for scratch files.
 
-    On success the outputs move to `out`, in place of all those of an earlier run. On failure `out` stays as it was.
+    On success the outputs move to `out`, and with `replace_run` all those of an earlier run are deleted. On failure
+    `out` stays as it was.
+
     `names` are the files and folders that may be written, and `inputs` the paths that must never be overwritten.
     """
     out = out.absolute()
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and the output needs a folder.")
-    earlier = earlier_outputs(out)
+    earlier = earlier_outputs(out) if replace_run else []
     planned = [out / name for name in names]
     targets = [path.resolve() for path in planned + earlier]
     _protect_inputs(out, targets, inputs)
