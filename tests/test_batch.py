@@ -133,6 +133,15 @@ def test_demo_keeps_the_results_of_a_run(local, tmp_path, monkeypatch):
     assert set(out.rglob("*")) == before | {out / "demo.h5ad", out / "demo.png"}
 
 
+def test_a_second_table_that_no_file_takes_is_refused(files, tmp_path):
+    cohort, (h5ad, *_) = files
+    types = tmp_path / "types.csv"
+    cohort.obs["truth_CN"][:900].rename("cell_type").to_csv(types, index_label="cell_id")
+    result = cli("run", h5ad, "--cell-types", types, "--out", tmp_path / "out", "--n-cn", 4, "--quiet")
+    assert result.exit_code == 1
+    assert "'types.csv' can only be joined to a table" in result.stderr
+
+
 def test_files_of_one_name_and_spots(tmp_path):
     spots = small(n_cells=300, n_samples=2, cells_per_spot=10)
     frame = (

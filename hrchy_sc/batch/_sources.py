@@ -173,10 +173,17 @@ def sources_of(files: Files, keys: FileKeys) -> list[Source]:
 
     names = _unique_names(paths)
     prefixes = _prefixes(names)
-    return [
+    sources = [
         Source(path, name, keys, own_folder=name.casefold() in prefixes)
         for path, name in zip(paths, names, strict=True)
     ]
+    second_tables = [path.name for path in keys.second_tables().values()]
+    if second_tables and not any(source.is_table for source in sources):
+        raise InputError(
+            f"{listing(second_tables)} can only be joined to a table of cells, not to h5ad or zarr. Store its content "
+            "in the AnnData, and name it with `cell_type_key`, `proportions_key` or `layer`."
+        )
+    return sources
 
 
 def _unique_names(paths: Sequence[Path]) -> list[str]:
