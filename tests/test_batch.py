@@ -142,6 +142,26 @@ def test_a_second_table_that_no_file_takes_is_refused(files, tmp_path):
     assert "'types.csv' can only be joined to a table" in result.stderr
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_encoding_serves_the_clinical_table_and_the_lineages(encoding, tmp_path):
+    cohort = small(n_cells=300, n_samples=4)
+    cells, clinical, lineages = (tmp_path / f"{name}.csv" for name in ("cells", "clinical", "lineages"))
+    x, y = cohort.obsm["spatial"].T
+    cohort.obs[["sample", "cell_type"]].assign(x=x, y=y).to_csv(cells, index=False)
+    groups = {"sample": cohort.obs["sample"].cat.categories, "group": ["traité", "témoin"] * 2}
+    pd.DataFrame(groups).to_csv(clinical, index=False, encoding=encoding)
+    types = cohort.obs["cell_type"].cat.categories
+    names = np.resize(["épithélium", "stroma"], len(types))
+    pd.DataFrame({"type": types, "lineage": names}).to_csv(lineages, index=False, encoding=encoding)
+
+    out = tmp_path / "out"
+    options = ["--clinical", clinical, "--guide", lineages, "--n-cn", 4, "--support-runs", 0]
+    result = cli("run", cells, "--out", out, "--encoding", "cp1252", *options)
+    assert result.exit_code == 0, result.stderr
+    assert "épithélium" in set(pd.read_csv(out / "cells_labels.csv")["TC"])
+    assert "traité" in (out / "differential_abundance.csv").read_text(encoding="utf-8")
+
+
 def test_files_of_one_name_and_spots(tmp_path):
     spots = small(n_cells=300, n_samples=2, cells_per_spot=10)
     frame = (

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from anndata import AnnData
@@ -16,7 +16,8 @@ from hrchy_sc._input.layout import PATIENTS, SAMPLE_NAMES
 from hrchy_sc._input.names import as_text, is_called, simplified
 from hrchy_sc._messages import InputError, listing, logger
 from hrchy_sc._stats.design import is_continuous
-from hrchy_sc.io._table import read_table
+
+from ._side_table import read_side_table
 
 # The usual names of each role's column, after `simplified`.
 _TIME = r"(os|overallsurvival|survival|followup|time)(time)?(in)?(days|weeks|months|years)?|days|months|years"
@@ -43,6 +44,7 @@ class Clinical:
         time_key: str | None,
         event_key: str | None,
         covariates: Sequence[str],
+        read_options: Mapping[str, Any],
     ) -> Self | None:
         """Read the table, if there is one. A column that is not named is looked for under its usual names."""
         if path is None:
@@ -50,7 +52,7 @@ class Clinical:
                 raise InputError("`condition_key`, `time_key`, `event_key` and `covariates` are columns of `clinical`.")
             return None
         path = Path(path)
-        table = read_table(path, _id_columns, "utf-8-sig", None).frame
+        table = read_side_table(path, _id_columns, read_options).frame
         numeric_columns = list(table.select_dtypes("number"))
         binary_columns = [name for name in table if table[name].dropna().isin([0, 1]).all()]
         clinical = cls(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -14,7 +14,8 @@ from hrchy_sc._input.layout import Layout
 from hrchy_sc._input.options import positive
 from hrchy_sc._messages import InputError, listing
 from hrchy_sc.io._read_regions import files_of_samples, geojson_files, regions_of_cells
-from hrchy_sc.io._table import read_table
+
+from ._side_table import read_side_table
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 
@@ -31,7 +32,9 @@ class RunGuide:
     outside: str | None = None
 
     @classmethod
-    def read(cls, guide: "Guide | os.PathLike[str]", pixel_size: float, outside: str | None) -> Self:
+    def read(
+        cls, guide: "Guide | os.PathLike[str]", pixel_size: float, outside: str | None, read_options: Mapping[str, Any]
+    ) -> Self:
         """Decide by the path's ending what kind of guide it is. Text that is no such path names a column."""
         if not isinstance(guide, str | os.PathLike):
             return cls(guide)
@@ -40,7 +43,7 @@ class RunGuide:
         if suffix == ".geojson" or (path.is_dir() and geojson_files(path)):
             return cls(str(guide), path, is_drawn=True, pixel_size=positive(pixel_size, "pixel_size"), outside=outside)
         if suffix in _TABLE_SUFFIXES:
-            return cls(_lineages_in_table(path), path)
+            return cls(_lineages_in_table(path, read_options), path)
         if suffix == ".json":
             return cls(_lineages_in_json(path), path)
         return cls(str(guide))
@@ -83,8 +86,8 @@ def _lineages_in_json(path: Path) -> Mapping[str, list[str]]:
         raise InputError(f"{path.name} must map each lineage to its cell types: {error}") from error
 
 
-def _lineages_in_table(path: Path) -> Mapping[str, list[str]]:
-    table = read_table(path, lambda header: (list(header), []), "utf-8-sig", ".")
+def _lineages_in_table(path: Path, read_options: Mapping[str, Any]) -> Mapping[str, list[str]]:
+    table = read_side_table(path, lambda header: (list(header), []), read_options, decimal=".")
     if table.frame.shape[1] != 2:
         raise InputError(f"{path.name} needs a header and two columns: the cell types, and then their lineages.")
     types, lineages = (table.text(column) for column in table.frame)

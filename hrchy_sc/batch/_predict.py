@@ -78,6 +78,7 @@ def predict(
     """
     model = Reference.read(reference, None, table_key)
     device = check_device(device)
+    read_options = read_options or {}
     keys = FileKeys(
         cell_type_key=cell_type_key,
         proportions_key=proportions_key,
@@ -87,10 +88,10 @@ def predict(
         library_key=library_key,
         batch_key=batch_key,
         table_key=table_key,
-        read_options=read_options or {},
+        read_options=read_options,
     )
     sources = sources_of(files, keys)
-    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
+    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates, read_options)
     protected_paths = input_paths(sources)
     if isinstance(reference, str | os.PathLike):
         protected_paths.append(Path(reference))

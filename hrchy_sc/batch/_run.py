@@ -132,10 +132,11 @@ def run(
     """
     request = Request.check(n_cn, n_tc, levels, preset, None, smoothing, rng)
     device = check_device(device)
+    read_options = read_options or {}
     recipe = _graph_recipe(n_neighs, max_distance)
     whole_number(support_runs, "support_runs", least=0, most=MAX_FITS)
-    run_guide = RunGuide.read(guide, pixel_size, outside)
-    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates)
+    run_guide = RunGuide.read(guide, pixel_size, outside, read_options)
+    clinical_table = Clinical.read(clinical, condition_key, time_key, event_key, covariates, read_options)
     keys = FileKeys(
         cell_type_key=cell_type_key,
         proportions_key=proportions_key,
@@ -146,7 +147,7 @@ def run(
         library_key=library_key,
         batch_key=batch_key,
         table_key=table_key,
-        read_options=read_options or {},
+        read_options=read_options,
     )
     request.options(keys, guided=guide is not None)  # refuses what the preset cannot do
     sources = sources_of(files, keys)
