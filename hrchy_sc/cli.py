@@ -207,6 +207,8 @@ def _parse_levels(text: str) -> dict[str, int]:
         if match is None:
             raise hs.InputError("--levels must look like 'CN=14,zone=5,TC=2'.")
         name, count = match.groups()
+        if name in levels:
+            raise hs.InputError(f"--levels names {name!r} twice. Give each level its own name.")
         levels[name] = int(count)
     return levels
 

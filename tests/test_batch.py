@@ -86,6 +86,7 @@ def test_bad_input_is_one_line_and_writes_nothing(files, local, tmp_path):
         ([tmp_path / "none.csv", "--out", out], "No such file"),
         ([first, "--out", out, "--n-cn", 2, "--n-tc", 3], "--n-tc (3) cannot exceed --n-cn (2)"),
         ([first, "--out", out, "--levels", "CN"], "--levels must"),
+        ([first, "--out", out, "--levels", "CN=6,CN=4,TC=2"], "'CN' twice"),
         ([first, "--out", first.parent, "--overwrite"], "overwrite the input"),
         ([first, "--out", local], "--overwrite"),
     ]:
