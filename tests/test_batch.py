@@ -163,6 +163,17 @@ def test_encoding_serves_the_clinical_table_and_the_lineages(encoding, tmp_path)
     assert "traité" in (out / "differential_abundance.csv").read_text(encoding="utf-8")
 
 
+def test_the_table_of_samples_has_the_clinical_tables_patients(tmp_path):
+    cohort = small(n_cells=300, n_samples=5)
+    cohort.write_h5ad(tmp_path / "cohort.h5ad")
+    patients = ["p1", "p1", "p2", "p3", "p4"]
+    clinical = pd.DataFrame({"sample": cohort.obs["sample"].cat.categories, "patient": patients, "group": [*"aaabb"]})
+    clinical.to_csv(tmp_path / "clinical.csv", index=False)
+    options = {"library_key": "sample", "clinical": tmp_path / "clinical.csv", "support_runs": 0}
+    hs.batch.run(tmp_path / "cohort.h5ad", tmp_path / "out", **options, **NUMBERS)
+    assert list(pd.read_csv(tmp_path / "out" / "samples.csv")["patient"]) == patients
+
+
 def test_files_of_one_name_and_spots(tmp_path):
     spots = small(n_cells=300, n_samples=2, cells_per_spot=10)
     frame = (

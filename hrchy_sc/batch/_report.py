@@ -47,11 +47,14 @@ def write_cohort_outputs(
     nodes = with_support(nodes, support)
     if cohort.markers is not None:
         nodes = with_markers(nodes, best_names(cohort.markers, _N_MARKERS))
+    # The clinical table may have named the samples' patients.
+    patient_of_sample = result.obs.groupby("sample", observed=True)["patient"].first()
+    samples = cohort.samples.assign(patient=cohort.samples["name"].map(patient_of_sample))
     tables = {
         "composition": cohort.composition,
         "enrichment": cohort.enrichment,
         "markers": cohort.markers,
-        "samples": cohort.samples,
+        "samples": samples,
         "support": support,
         **tests,
     }
@@ -74,7 +77,7 @@ def write_cohort_outputs(
         predicted=predicted,
         levels=cohort.levels,
         counts=cohort.ancestors.nunique().to_dict(),
-        samples=cohort.samples,
+        samples=samples,
         n_patients=result.obs["patient"].nunique(),
         nodes=_structure_rows(nodes, cohort),
         nesting={} if support is None else verdicts(support),
