@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -85,6 +86,7 @@ def test_bad_input_is_one_line_and_writes_nothing(files, local, tmp_path):
         ([tmp_path / "none.csv", "--out", out], "No such file"),
         ([first, "--out", out, "--n-cn", 2, "--n-tc", 3], "--n-tc (3) cannot exceed --n-cn (2)"),
         ([first, "--out", out, "--levels", "CN"], "--levels must"),
+        ([first, "--out", out, "--levels", "CN=6,CN=4,TC=2"], "'CN' twice"),
         ([first, "--out", first.parent, "--overwrite"], "overwrite the input"),
         ([first, "--out", local], "--overwrite"),
     ]:
@@ -121,6 +123,55 @@ def test_demo(tmp_path):
     assert scores["macro_f1"].min() > 0.9
     assert f"{scores['ami'][0]:.3f}" in result.stdout
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_demo_keeps_the_results_of_a_run(local, tmp_path, monkeypatch):
+    cohort = small(n_cells=500, n_samples=2)
+    monkeypatch.setattr(hs.datasets, "simulate", lambda **_: cohort)
+    out = shutil.copytree(local, tmp_path / "results")
+    before = set(out.rglob("*"))
+    assert cli("demo", "--out", out).exit_code == 0
+    assert set(out.rglob("*")) == before | {out / "demo.h5ad", out / "demo.png"}
+
+
+def test_a_second_table_that_no_file_takes_is_refused(files, tmp_path):
+    cohort, (h5ad, *_) = files
+    types = tmp_path / "types.csv"
+    cohort.obs["truth_CN"][:900].rename("cell_type").to_csv(types, index_label="cell_id")
+    result = cli("run", h5ad, "--cell-types", types, "--out", tmp_path / "out", "--n-cn", 4, "--quiet")
+    assert result.exit_code == 1
+    assert "'types.csv' can only be joined to a table" in result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_encoding_serves_the_clinical_table_and_the_lineages(encoding, tmp_path):
+    cohort = small(n_cells=300, n_samples=4)
+    cells, clinical, lineages = (tmp_path / f"{name}.csv" for name in ("cells", "clinical", "lineages"))
+    x, y = cohort.obsm["spatial"].T
+    cohort.obs[["sample", "cell_type"]].assign(x=x, y=y).to_csv(cells, index=False)
+    groups = {"sample": cohort.obs["sample"].cat.categories, "group": ["traité", "témoin"] * 2}
+    pd.DataFrame(groups).to_csv(clinical, index=False, encoding=encoding)
+    types = cohort.obs["cell_type"].cat.categories
+    names = np.resize(["épithélium", "stroma"], len(types))
+    pd.DataFrame({"type": types, "lineage": names}).to_csv(lineages, index=False, encoding=encoding)
+
+    out = tmp_path / "out"
+    options = ["--clinical", clinical, "--guide", lineages, "--n-cn", 4, "--support-runs", 0]
+    result = cli("run", cells, "--out", out, "--encoding", "cp1252", *options)
+    assert result.exit_code == 0, result.stderr
+    assert "épithélium" in set(pd.read_csv(out / "cells_labels.csv")["TC"])
+    assert "traité" in (out / "differential_abundance.csv").read_text(encoding="utf-8")
+
+
+def test_the_table_of_samples_has_the_clinical_tables_patients(tmp_path):
+    cohort = small(n_cells=300, n_samples=5)
+    cohort.write_h5ad(tmp_path / "cohort.h5ad")
+    patients = ["p1", "p1", "p2", "p3", "p4"]
+    clinical = pd.DataFrame({"sample": cohort.obs["sample"].cat.categories, "patient": patients, "group": [*"aaabb"]})
+    clinical.to_csv(tmp_path / "clinical.csv", index=False)
+    options = {"library_key": "sample", "clinical": tmp_path / "clinical.csv", "support_runs": 0}
+    hs.batch.run(tmp_path / "cohort.h5ad", tmp_path / "out", **options, **NUMBERS)
+    assert list(pd.read_csv(tmp_path / "out" / "samples.csv")["patient"]) == patients
 
 
 def test_files_of_one_name_and_spots(tmp_path):
