@@ -137,3 +137,11 @@ def test_a_table_for_the_cohort_is_joined_by_the_name_of_the_output_folder(secti
     pd.concat(cohort).to_csv(tmp_path / "types.csv", index=False)
     read = hs.io.read_cells(tmp_path / "slide.2" / "outs", cell_types=tmp_path / "types.csv")
     assert set(read.obs["cell_type"]) == {"T"}
+
+
+@pytest.mark.parametrize("text", ['cell_id,CD4,KRT5\na,1,"1,200"\nb,0,3\n', "cell_id;CD4;KRT5\na;1;1.200\nb;0;3\n"])
+def test_counts_with_thousands_separators_are_not_read_as_decimals(text, tmp_path):
+    (tmp_path / "cells.csv").write_text("cell_id,x,y\na,1,1\nb,2,2\n")
+    (tmp_path / "counts.csv").write_text(text)
+    with pytest.raises(hs.InputError, match="thousands"):
+        hs.io.read_cells(tmp_path / "cells.csv", counts=tmp_path / "counts.csv")

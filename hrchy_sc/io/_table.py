@@ -18,7 +18,7 @@ from hrchy_sc._input.names import as_text
 from hrchy_sc._messages import InputError, listing
 
 # "None" and "null" are not here, because they can be the name of a cell type.
-MISSING = ["", "NA", "#N/A", "N/A", "NaN", "nan"]
+MISSING = ["", "NA", "#N/A", "N/A", "n/a", "NaN", "nan"]
 
 ROW_NAMES = "Unnamed: 0"
 
@@ -31,6 +31,7 @@ _HEADER_WITHIN_LINES = 30
 _VISIUM_ROW = re.compile(r"[^,]+-\d+,[01](,\d+){2}(,-?[\d.]+){2}\s*")
 _VISIUM_HEADER = ["barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_MARKED_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 
 
@@ -169,7 +170,10 @@ def _read_text(path: Path, roles: Roles, encoding: str, decimal: str | None) -> 
             all_coordinates = read(usecols=coordinate_columns, dtype=str)
             coordinates = all_coordinates.melt()["value"].dropna().tolist()
         other_columns = [name for name in fields if name not in text_columns]
-        decimal = _decimal_mark(path, coordinates, _fields_of(fields, other_columns))
+        others = _fields_of(fields, other_columns)
+        if not coordinate_columns:
+            _refuse_thousands(path, others, sep)
+        decimal = _decimal_mark(path, coordinates, others)
 
     frame = read(dtype=dict.fromkeys([*text_columns, ROW_NAMES], str), decimal=decimal)
     frame.index += data_start + 1
@@ -247,9 +251,23 @@ def _decimal_mark(path: Path, coordinates: list[str], others: list[str]) -> str:
     """Infer the decimal mark from the coordinates or, if those are whole numbers, from the other fields."""
     marked = _with_mark(coordinates)
     if 1 < len(marked) < len(coordinates) and all(map(_MAYBE_THOUSANDS.fullmatch, marked)):
-        raise InputError(
-            f"{path.name}: the mark in coordinates such as {marked[0]!r} may be a decimal mark or a thousands "
-            "separator. Save the file without thousands separators, or give the `decimal` mark."
-        )
+        raise _ambiguous_mark(path, marked[0])
     examples = (marked or others)[:10_000]
     return "," if any(map(_DECIMAL_COMMA.fullmatch, examples)) else "."
+
+
+def _refuse_thousands(path: Path, fields: list[str], sep: str) -> None:
+    """Refuse counts or days in which a mark is only ever followed by three digits, as in "1,200"."""
+    numbers = [field for field in set(fields) if _MARKED_NUMBER.fullmatch(field)]
+    # Programs that group thousands with points separate their fields with semicolons.
+    for mark in ",." if sep == ";" else ",":
+        marked = sorted(number for number in numbers if mark in number)
+        if marked and all(map(_MAYBE_THOUSANDS.fullmatch, marked)):
+            raise _ambiguous_mark(path, marked[0])
+
+
+def _ambiguous_mark(path: Path, example: str) -> InputError:
+    return InputError(
+        f"{path.name}: the mark in values such as {example!r} may be a decimal mark or a thousands separator. Save "
+        "the file without thousands separators, or give the `decimal` mark."
+    )
