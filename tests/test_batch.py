@@ -17,6 +17,8 @@ from helpers import QUIET, assert_valid, fit, small
 from typer.testing import CliRunner
 
 import hrchy_sc as hs
+from hrchy_sc.batch._clinical import Clinical
+from hrchy_sc.batch._output_names import outline_names
 from hrchy_sc.cli import app
 
 NUMBERS = {"n_cn": 4, "n_tc": 2, "show_progress_bar": False}
@@ -244,3 +246,34 @@ def test_grids_and_separate_fits_run_on_the_cluster(cluster):
         remote = work()
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= before + 4
     assert remote == work()
+
+
+def test_a_new_graph_keeps_the_samples_of_the_stored_one(tmp_path):
+    adata = small(n_cells=500, n_samples=2)
+    hs.pp.build_graph(adata, library_key="sample")
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    table = hs.batch.run(tmp_path / "a.h5ad", tmp_path / "out", n_cn=4, n_tc=2, n_neighs=10, support_runs=0, **QUIET)
+    assert set(table["sample"]) == {"sample1", "sample2"}
+
+
+def test_samples_with_similar_names_get_their_own_outlines():
+    names = outline_names("f", ["a b", "a_b", "a_b_1", "A_B_1_1"], own_folder=False)
+    assert len({name.casefold() for name in names}) == 4
+
+
+def clinical_of(tmp_path, days, event="1"):
+    path = tmp_path / "clinical.csv"
+    path.write_text(f"sample,arm,days,event\nP1,treated ,{days},{event}\nP2,treated,30.5,0\nP3,control,12,1\n")
+    return Clinical.read(path, None, None, None, [], {})
+
+
+def test_a_clinical_table_as_it_is_typed(tmp_path):
+    clinical = clinical_of(tmp_path, "n/a")
+    assert clinical.has_survival
+    assert list(clinical.table["arm"]) == ["treated", "treated", "control"]
+    with pytest.raises(hs.InputError, match="thousands"):
+        clinical_of(tmp_path, '"1,200"')
+    with pytest.warns(hs.HierarchyWarning, match="'days' .* has '>60'"):
+        clinical_of(tmp_path, ">60")
+    with pytest.warns(hs.HierarchyWarning, match="'event' .* has 'dead'"):
+        clinical_of(tmp_path, "5", event="dead")

@@ -84,11 +84,21 @@ class Graph:
         return cls(layout, sparse.csr_array(connectivities), recipe, to_store)
 
     @classmethod
+    def rebuild(
+        cls, data: Data, adata: AnnData, spatial_key: str | None, library_key: LibraryKey, recipe: Recipe
+    ) -> Self:
+        """Build a graph in place of any stored one, by default with that one's coordinates and samples."""
+        params = _stored_params(adata)
+        if library_key is None:
+            library_key = params.get("library_key") or None
+        return cls.build(data, adata, spatial_key or params.get("spatial_key", "spatial"), library_key, recipe)
+
+    @classmethod
     def obtain(
         cls, data: Data, adata: AnnData, spatial_key: str | None, library_key: LibraryKey, recipe: Recipe | None = None
     ) -> Self:
         """Use the stored graph. Where there is none, or ours no longer fits, build one without storing it."""
-        params = adata.uns.get("spatial_neighbors", {}).get("params", {})
+        params = _stored_params(adata)
         stored = adata.obsp.get("spatial_connectivities")
         spatial_key = spatial_key or params.get("spatial_key", "spatial")
         is_ours = "fingerprints" in params
@@ -143,6 +153,10 @@ class Graph:
         """Leave out the lengths of a graph that was built, which no tool reads and which double its size."""
         to_store = {name: value for name, value in self._to_store.items() if name != "distances"}
         return replace(self, _to_store=to_store)
+
+
+def _stored_params(adata: AnnData) -> dict[str, Any]:
+    return adata.uns.get("spatial_neighbors", {}).get("params", {})
 
 
 def _fingerprints(layout: Layout) -> np.ndarray:

@@ -16,7 +16,7 @@ def group_of_each(
     """Return the group of each name, as categories. Refuse a name that is unknown, used twice or left out."""
     if not isinstance(groups, Mapping) or not groups:
         raise InputError(f"`{option}` must map each new name to a list, as in {{'tumour': [...], 'stroma': [...]}}.")
-    members = []
+    members: list[Any] = []
     group_of_member = []
     for group, given in groups.items():
         of_group = list(given) if pd.api.types.is_list_like(given) else [given]

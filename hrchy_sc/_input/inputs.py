@@ -53,7 +53,7 @@ class Inputs:
         expression = None if keys.use_rep is None else Expression.read(adata, keys.use_rep, keys.layer)
         annotation = None if keys.guide_key is None else read_annotation(adata, keys.guide_key)
         if rebuild and recipe:
-            graph = Graph.build(data, adata, keys.spatial_key or "spatial", keys.library_key, recipe)
+            graph = Graph.rebuild(data, adata, keys.spatial_key, keys.library_key, recipe)
         else:
             graph = Graph.obtain(data, adata, keys.spatial_key, keys.library_key, recipe)
         batch = _batches(adata, keys.batch_key, types) if keys.batch_key else graph.layout.codes

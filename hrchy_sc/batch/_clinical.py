@@ -14,7 +14,7 @@ from hrchy_sc import tl
 from hrchy_sc._input.columns import find
 from hrchy_sc._input.layout import PATIENTS, SAMPLE_NAMES
 from hrchy_sc._input.names import as_text, is_called, simplified
-from hrchy_sc._messages import InputError, listing, logger
+from hrchy_sc._messages import InputError, listing, logger, warn
 from hrchy_sc._stats.design import is_continuous
 
 from ._side_table import read_side_table
@@ -52,7 +52,9 @@ class Clinical:
                 raise InputError("`condition_key`, `time_key`, `event_key` and `covariates` are columns of `clinical`.")
             return None
         path = Path(path)
-        table = read_side_table(path, _id_columns, read_options).frame
+        file = read_side_table(path, _id_columns, read_options)
+        text_columns = file.frame.select_dtypes(exclude=["number", "bool"])
+        table = file.frame.assign(**{name: file.text(name) for name in text_columns}).infer_objects()
         numeric_columns = list(table.select_dtypes("number"))
         binary_columns = [name for name in table if table[name].dropna().isin([0, 1]).all()]
         clinical = cls(
@@ -63,6 +65,8 @@ class Clinical:
             event_key=_find_column(table, event_key, "event_key", _EVENT, among=binary_columns),
             covariates=[str(find(table, (), name)) for name in covariates],
         )
+        if not clinical.has_survival:
+            _note_unusable_outcome(table, path, numeric_columns, binary_columns)
         if (time_key or event_key) and not clinical.has_survival:
             raise InputError(f"Survival needs both `time_key` and `event_key`, among {listing(table, 20)}.")
         if not clinical.condition_key and not clinical.has_survival:
@@ -140,6 +144,21 @@ class Clinical:
 def _id_columns(header: Sequence[str]) -> tuple[list[str], list[str]]:
     """Tell `read_table` to read the columns of IDs as text, so that "007" stays as it is."""
     return [name for name in header if is_called(name, f"{SAMPLE_NAMES}|id|file")], []
+
+
+def _note_unusable_outcome(table: pd.DataFrame, path: Path, numeric: list[str], binary: list[str]) -> None:
+    """Say why survival is not tested, if the table has columns that are named like a time and an event."""
+    times = [name for name in table if re.fullmatch(_TIME, simplified(name))]
+    events = [name for name in table if re.fullmatch(_EVENT, simplified(name))]
+    if not times or not events:
+        return
+    if not set(times) & set(numeric):
+        values = table[times[0]].dropna()
+        bad = values[pd.to_numeric(values, errors="coerce").isna()]
+        warn(f"Survival is not tested: {times[0]!r} of {path.name} must be numbers, and has {listing(bad, 3)}.")
+    elif not set(events) & set(binary):
+        values = table[events[0]].dropna().unique()
+        warn(f"Survival is not tested: {events[0]!r} of {path.name} must be 0 or 1, and has {listing(values, 3)}.")
 
 
 def _find_column(table: pd.DataFrame, given: str | None, option: str, usual_names: str, among: list[str]) -> str | None:

@@ -37,9 +37,11 @@ def outline_names(file: str, samples: Sequence[str], own_folder: bool) -> list[s
         return [f"outlines/{file}.geojson"]
     safe_names = pd.Series([re.sub(r"[^\w.-]+", "_", sample)[-_MAX_SAMPLE_NAME_LENGTH:] for sample in samples])
     # Names that have become equal, or that differ only in letter case, get their sample's number.
-    is_repeated = safe_names.str.casefold().duplicated(keep=False)
-    numbered_names = safe_names + "_" + (safe_names.index + 1).astype(str)
-    unique_names = safe_names.mask(is_repeated, numbered_names)
+    numbers = (safe_names.index + 1).astype(str)
+    unique_names = safe_names
+    while not unique_names.str.casefold().is_unique:  # a numbered name may be that of yet another sample
+        is_repeated = unique_names.str.casefold().duplicated(keep=False)
+        unique_names = unique_names.mask(is_repeated, unique_names + "_" + numbers)
     separator = "/" if own_folder else "_"
     return [f"outlines/{file}{separator}{name}.geojson" for name in unique_names]
 

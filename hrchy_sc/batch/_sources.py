@@ -17,7 +17,7 @@ from hrchy_sc._input.graph import Recipe
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._input.keys import CELL_TYPE, Keys
 from hrchy_sc._input.layout import coordinates_in_obs
-from hrchy_sc._messages import InputError, listing
+from hrchy_sc._messages import InputError, listing, warn
 from hrchy_sc.io._counts import is_10x
 from hrchy_sc.io._output_folders import is_zarr, sample_name
 from hrchy_sc.io._second_table import SecondTable
@@ -178,7 +178,10 @@ def sources_of(files: Files, keys: FileKeys) -> list[Source]:
         for path, name in zip(paths, names, strict=True)
     ]
     second_tables = [path.name for path in keys.second_tables().values()]
-    if second_tables and not any(source.is_table for source in sources):
+    annotated = [source.path.name for source in sources if not source.is_table]
+    if second_tables and 0 < len(annotated) < len(sources):
+        warn(f"{listing(second_tables)} is joined to the tables of cells only, and not to {listing(annotated)}.")
+    if second_tables and len(annotated) == len(sources):
         raise InputError(
             f"{listing(second_tables)} can only be joined to a table of cells, not to h5ad or zarr. Store its content "
             "in the AnnData, and name it with `cell_type_key`, `proportions_key` or `layer`."
