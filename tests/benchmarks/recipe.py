@@ -1,4 +1,4 @@
-"""Beside k-means on neighbourhoods, on real tissue: `python -m benchmarks.recipe [fit] [run]`."""
+"""Beside k-means on neighbourhoods, on real tissue: `python -m benchmarks.recipe [fit]`."""
 
 import subprocess
 import sys
@@ -15,6 +15,8 @@ import hrchy_sc as hs
 from hrchy_sc._input.build import from_table
 
 from .measure import seconds, show, warm_up
+
+ROUNDS = 3
 
 
 def spleen(n_cells):
@@ -58,9 +60,9 @@ def recipe(cells, n_cn):
 
 
 def fit(cells, n_cn):
-    """The median seconds of three fits, each with its graph."""
-    fresh = [from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float)) for _ in range(3)]
-    return seconds(lambda: hs.tl.hierarchy(fresh.pop(), n_cn=n_cn, n_tc=2, library_key="sample", **QUIET), repeats=3)
+    """The seconds of a fit with its graph."""
+    adata = from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float))
+    return seconds(lambda: hs.tl.hierarchy(adata, n_cn=n_cn, n_tc=2, library_key="sample", **QUIET))
 
 
 def run(cells, n_cn):
@@ -72,19 +74,24 @@ def run(cells, n_cn):
         return taken, Path(folder, "out", "cells.h5ad").stat().st_size / 1e6
 
 
-def compare(make, n_cn, wanted):
-    cells = make()
-    row = {"Recipe, s": seconds(lambda: recipe(cells, n_cn), repeats=3)}
-    if "fit" in wanted:
-        row["Fit, s"] = fit(cells, n_cn)
-        row["Fit / recipe"] = row["Fit, s"] / row["Recipe, s"]
-    if "run" in wanted:
+def one_round(cells, n_cn, with_run):
+    row = {"Recipe, s": seconds(lambda: recipe(cells, n_cn)), "Fit, s": fit(cells, n_cn)}
+    if with_run:
         row["Run, s"], row["h5ad, MB"] = run(cells, n_cn)
+    return row
+
+
+def compare(make, n_cn, with_run):
+    """The medians of some rounds. The methods take turns, so that a slow spell of the machine meets all of them."""
+    cells = make()
+    row = pd.DataFrame([one_round(cells, n_cn, with_run) for _ in range(ROUNDS)]).median()
+    row["Fit / recipe"] = row["Fit, s"] / row["Recipe, s"]
+    if with_run:
         row["Run / recipe"] = row["Run, s"] / row["Recipe, s"]
     return row
 
 
 if __name__ == "__main__":
     warm_up(["default"])
-    rows = {name: compare(*case, sys.argv[1:] or ["fit", "run"]) for name, case in TISSUES.items()}
+    rows = {name: compare(*case, with_run="fit" not in sys.argv) for name, case in TISSUES.items()}
     show("Beside the recipe", pd.DataFrame(rows).T.rename_axis("Tissue"), 2)
