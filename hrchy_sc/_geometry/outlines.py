@@ -7,6 +7,7 @@ from typing import Any
 import contourpy
 import numpy as np
 import shapely
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from .neighbors import rows_by_group
@@ -88,15 +89,14 @@ def _widen(box: tuple[slice, ...], by: int) -> tuple[np.ndarray, tuple[slice, ..
 
 def _component_at(components: np.ndarray, pixels: np.ndarray, slack: int) -> np.ndarray:
     """Return the component at each pixel or, where there is none, the nearest one up to `slack` pixels away."""
-    component = np.zeros(len(pixels), int)
+    pixels = np.clip(pixels, 0, np.array(components.shape) - 1)
+    component = components[tuple(pixels.T)]
+    unplaced = np.flatnonzero(component == 0)
     width = 2 * slack + 1
     offsets = np.indices((width, width)).reshape(2, -1).T - slack
     nearest_first = np.argsort(np.square(offsets).sum(axis=1), kind="stable")
-    last_pixel = np.array(components.shape) - 1
-    for offset in offsets[nearest_first]:
-        unplaced = np.flatnonzero(component == 0)
-        if not len(unplaced):
-            break
-        x, y = np.clip(pixels[unplaced] + offset, 0, last_pixel).T
-        component[unplaced] = components[x, y]
+    windows = sliding_window_view(np.pad(components, slack), (width, width))
+    around = windows[tuple(pixels[unplaced].T)].reshape(-1, width**2)[:, nearest_first]
+    first_found = (around > 0).argmax(axis=1)
+    component[unplaced] = around[np.arange(len(unplaced)), first_found]
     return component
