@@ -76,8 +76,11 @@ def _trace(raster: Raster, cover: np.ndarray, corner: np.ndarray, min_cells: int
     for points, offsets in zip(*filled, strict=True):
         shell, *holes = np.split(points, offsets[1:-1])
         holes = [hole for hole in holes if shapely.area(shapely.polygons(hole)) > least_hole_area]
-        polygons.append(shapely.Polygon(shell, holes).simplify(0.2 * raster.pixel))
+        polygons.append(shapely.Polygon(shell, holes))
     outline = polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
+    simplified = outline.simplify(0.2 * raster.pixel, preserve_topology=False)
+    if not simplified.is_empty:
+        outline = simplified
     return outline if outline.is_valid else outline.buffer(0)
 
 

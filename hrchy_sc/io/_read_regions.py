@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -147,10 +147,9 @@ def regions_of_cells(
         largest_first = sorted(regions, key=lambda region: -region[1].area)
         names[rows] = outside
         inside_any = np.zeros(len(rows), bool)
-        for name, polygon in largest_first:
-            inside = shapely.contains_xy(polygon, x, y)
+        for name, inside in _cells_inside(largest_first, x, y):
             names[rows[inside]] = name
-            inside_any |= inside
+            inside_any[inside] = True
         if not inside_any.any():
             _, _, max_x, _ = shapely.total_bounds([polygon for _, polygon in regions])
             raise InputError(
@@ -159,6 +158,19 @@ def regions_of_cells(
             )
         logger.info(f"{inside_any.mean():.0%} of the cells of {sample!r} lie in the regions of {file.name}.")
     return as_labels(pd.Series(names))
+
+
+def _cells_inside(
+    regions: list[tuple[str, shapely.Geometry]], x: np.ndarray, y: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each region's name and cells. Only the cells in its bounding box are tested."""
+    by_x = np.argsort(x)
+    sorted_x, y_by_x = x[by_x], y[by_x]
+    for name, polygon in regions:
+        left, bottom, right, top = polygon.bounds
+        strip = slice(*np.searchsorted(sorted_x, [left, right]))
+        in_box = by_x[strip][(y_by_x[strip] > bottom) & (y_by_x[strip] < top)]
+        yield name, in_box[shapely.contains_xy(polygon, x[in_box], y[in_box])]
 
 
 def _read_polygons(path: Path) -> list[tuple[str, shapely.Geometry]]:
