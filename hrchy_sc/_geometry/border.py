@@ -33,8 +33,13 @@ def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def signed_distance(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return each cell's distance to the border, negative inside, or NaN if the two sides do not touch."""
+    # Searches in spatial order stay in the cache.
+    order = KDTree(xy, leafsize=256, compact_nodes=False, balanced_tree=False).indices
+    xy, inside = xy[order], inside[order]
     border = border_points(xy, inside)
     if not len(border):
         return np.full(len(xy), np.nan)
     distance = KDTree(border).query(xy, workers=-1)[0]
-    return np.where(inside, -distance, distance)
+    signed = np.empty(len(xy))
+    signed[order] = np.where(inside, -distance, distance)
+    return signed

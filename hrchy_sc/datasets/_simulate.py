@@ -274,7 +274,9 @@ def _random_field(xy: np.ndarray, wavelength: float, rng: np.random.Generator) -
     wave_numbers = 2 * np.pi / wavelength * rng.uniform(0.5, 1.2, _N_WAVES)
     phases = rng.uniform(0, 2 * np.pi, _N_WAVES)
     wave_vectors = wave_numbers * np.array([np.cos(angles), np.sin(angles)])
-    return np.cos(xy @ wave_vectors + phases).sum(axis=1)
+    waves = xy @ wave_vectors
+    waves += phases
+    return np.cos(waves, out=waves).sum(axis=1)
 
 
 def _split_at_quantiles(rows: np.ndarray, values: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Products with sparse matrices, and the few other tensor operations that the whole model shares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -17,6 +17,8 @@ CPU = torch.device("cpu")
 _BARRED = 1e4
 # Entries of a matrix from which its products are shared among threads.
 _WORTH_THREADS = 200_000
+# Rows whose intermediate results still fit into the processor's cache.
+_CHUNK = 50_000
 _threads: ContextVar[int] = ContextVar("threads")
 
 
@@ -100,6 +102,13 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, context.matrix.transposed.multiply(gradient)
+
+
+def in_chunks(of_rows: Callable[[slice], Tensor], n_rows: int) -> Tensor:
+    """Compute a result a run of rows at a time, which is several times faster for a large sample."""
+    if n_rows <= _CHUNK:
+        return of_rows(slice(None))
+    return torch.cat([of_rows(slice(first, first + _CHUNK)) for first in range(0, n_rows, _CHUNK)])
 
 
 def row_means(matrix: sparse.csr_array) -> sparse.csr_array:

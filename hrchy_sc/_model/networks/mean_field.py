@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from .. import constants
 from ..data.neighborhoods import Neighborhoods
-from ..data.products import softmax
+from ..data.products import in_chunks, softmax
 from ..search.scale import Scale
 
 # The first value of a weight that the search does not have, relative to those that it has.
@@ -39,14 +39,15 @@ class Evidence:
         stacked[1:] /= scale.typed
         return cls(stacked[..., :-1], stacked[..., -1:])
 
-    def weighted(self, weights: Tensor, offsets: Tensor | None) -> Tensor:
-        """Add up the reaches with these weights (reaches × columns), less what only tells the cell's batch."""
-        total = self.shared[0] * weights[0]
-        for at_reach, weight in zip(self.shared[1:], weights[1:], strict=True):
+    def weighted(self, weights: Tensor, offsets: Tensor | None, rows: slice) -> Tensor:
+        """Add up some cells' reaches with these weights (reaches × columns), less what only tells a cell's batch."""
+        shared = self.shared[:, rows]
+        total = shared[0] * weights[0]
+        for at_reach, weight in zip(shared[1:], weights[1:], strict=True):
             total = torch.addcmul(total, at_reach, weight)
         if offsets is None:
             return total
-        return total - offsets * (self.typed[..., 0].T @ weights)
+        return total - offsets[rows] * (self.typed[:, rows, 0].T @ weights)
 
 
 class MeanFieldNetwork(nn.Module):
@@ -88,20 +89,30 @@ class MeanFieldNetwork(nn.Module):
             barred = torch.as_tensor(neighborhoods.region[:, None] != self.groups[:, -1], device=self.labels.device)
         soft = softmax(self._from_types(self.first_evidence, evidence, offsets), barred)
         from_types = self._from_types(self.evidence, evidence, offsets)
-        label_weights = self.labels.exp()[:, self.level]
         for _ in range(layers):
-            logits = from_types
-            for walk, weights in zip((neighborhoods.near, neighborhoods.wide), label_weights, strict=True):
-                support = (walk @ soft) @ self.ancestors + constants.FLOOR
-                logits = torch.addmm(logits, support.log(), (self.ancestors * weights).T)
-            soft = softmax(logits, barred)
+            soft = self._layer(soft, from_types, barred, neighborhoods)
         return soft
+
+    def _layer(self, soft: Tensor, from_types: Tensor, barred: Tensor | None, neighborhoods: Neighborhoods) -> Tensor:
+        """Add the support of the labels around each cell to its logits, and return the new labels."""
+        labels_around = [neighborhoods.near @ soft, neighborhoods.wide @ soft]
+        label_weights = self.labels.exp()[:, self.level]
+
+        def new_labels(rows: slice) -> Tensor:
+            logits = from_types[rows]
+            for around, weights in zip(labels_around, label_weights, strict=True):
+                support = around[rows] @ self.ancestors + constants.FLOOR
+                logits = torch.addmm(logits, support.log(), (self.ancestors * weights).T)
+            return softmax(logits, None if barred is None else barred[rows])
+
+        return in_chunks(new_labels, len(soft))
 
     def _from_types(self, log_weights: Tensor, evidence: Evidence, offsets: Tensor | None) -> Tensor:
         # A cell's own type enters once, by Bayes' rule, so its weight is not learned.
         own_weights = self._own_weight * (self.level == 0)[None]
         weights = torch.cat([own_weights, log_weights.exp()[:, self.level]])
-        return evidence.weighted(weights, offsets) @ self.ancestors.T
+        n_cells = evidence.shared.shape[1]
+        return in_chunks(lambda rows: evidence.weighted(weights, offsets, rows) @ self.ancestors.T, n_cells)
 
 
 def columns_of(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
