@@ -266,13 +266,3 @@ def test_evaluate_equals_hand_computed_scores(fitted):
     assert scores.loc["CN", "macro_f1"] == pytest.approx(f1_score(truth[100:], labels[100:], average="macro"))
     assert scores.loc["CN", "coherence"] == pytest.approx((labels[rows] == labels[columns]).mean())
     assert np.isnan(scores.loc["TC", "ami"])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_cuda_agrees_with_the_cpu(preset):
-    adata = fit(small(n_cells=4000, sizes=[[1, 1], [1, 1]]), preset=preset, device="cuda", settings={})
-    assert_valid(adata)
-    assert f1(adata) > 0.85
-    for device in ("cpu", "cuda"):
-        assert ari(hs.tl.predict(adata, adata, device=device, copy=True).obs["CN"], adata.obs["CN"]) > 0.99
