@@ -1,11 +1,20 @@
 """Nearest neighbours and spatial order within samples, the same in any unit of length."""
 
+from typing import TYPE_CHECKING, TypeVar
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from .threads import in_threads
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", np.ndarray, "Tensor")
+
+LEAF = 4
+"""The spatial order stops at groups of this many cells."""
 # Ties are broken by a shift of this share of the spacing: far above rounding error, far below any real distance.
 _JITTER = 1e-6
 # About this many cells touch a cell.
@@ -28,9 +37,19 @@ def untie(xy: np.ndarray) -> np.ndarray:
     A KD-tree breaks ties by its own layout, which on a lattice favours one direction.
     """
     xy = xy - xy.min(axis=0)
-    size = _JITTER * (xy.max() or 1.0) / np.sqrt(len(xy))
-    xy[_sorted_by_place(xy)] += size * np.random.default_rng(0).random(xy.shape)
+    rough_spacing = (xy.max() or 1.0) / np.sqrt(len(xy))
+    xy[_sorted_by_place(xy)] += rough_spacing * jitter(*xy.shape)
     return xy
+
+
+def jitter(n_points: int, n_axes: int) -> np.ndarray:
+    """Return the shifts that break ties, as shares of the spacing."""
+    return _JITTER * np.random.default_rng(0).random((n_points, n_axes))
+
+
+def longest_edge(max_distance: float | None) -> float:
+    """Add a margin, which keeps a lattice's edges of exactly this length after `untie` has moved them a little."""
+    return np.inf if max_distance is None else max_distance * (1 + 1e-4)
 
 
 def _sorted_by_place(xy: np.ndarray) -> np.ndarray:
@@ -42,7 +61,7 @@ def _sorted_by_place(xy: np.ndarray) -> np.ndarray:
 
 def spatial_order(xy: np.ndarray) -> np.ndarray:
     """Order the points so that a run of them is a compact patch."""
-    return KDTree(untie(xy), leafsize=4).indices
+    return KDTree(untie(xy), leafsize=LEAF).indices
 
 
 def knn_distances(xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None = None) -> sparse.csr_array:
@@ -79,8 +98,7 @@ def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse
     # Queries in the tree's own order stay in the cache.
     in_threads(query, np.array_split(tree.indices, 1 + n // _CHUNK))
     if max_distance is not None:
-        # The margin keeps a lattice's edges of exactly this length, which `untie` has moved a little.
-        lengths[lengths > max_distance * (1 + 1e-4)] = 0
+        lengths[lengths > longest_edge(max_distance)] = 0
     starts = np.arange(0, n * k + 1, k, dtype=np.int32)
     directed = sparse.csr_array((lengths.ravel(), columns.ravel(), starts), shape=(n, n))
     incoming = directed.T.tocsr()
@@ -91,6 +109,14 @@ def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse
         return outgoing.maximum(incoming[first : first + _CHUNK])
 
     return sparse.vstack(in_threads(undirected, range(0, n, _CHUNK)), format="csr")
+
+
+def radius_for(n_edges: float, total_length: Array, degree: Array) -> Array:
+    """Return the radius that holds about `n_edges` of each cell's edges, given their total length and their number."""
+    degree = degree.clip(min=1)
+    # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.
+    full_radius = 1.5 * total_length / degree
+    return full_radius * (n_edges / degree) ** 0.5
 
 
 def probe_rows(n: int, most: int = 1000) -> np.ndarray:

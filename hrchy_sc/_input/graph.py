@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,10 +20,22 @@ from .limits import check_edges
 from .options import positive, whole_number
 from .overlap import refuse_overlap
 
+if TYPE_CHECKING:
+    import torch
+
 N_NEIGHS = 20
 
 Search = Callable[[np.ndarray, np.ndarray, int, float | None], sparse.csr_array]
 """A neighbour search. It takes coordinates, samples, `n_neighs` and `max_distance`, and returns the edges' lengths."""
+
+
+def search_on(device: "torch.device") -> Search:
+    """Return the neighbour search for a device. All find the same graph."""
+    if device.type == "cpu":
+        return knn_distances
+    from hrchy_sc._geometry import gpu
+
+    return partial(gpu.knn_distances, device=device)
 
 
 @dataclass(frozen=True)
@@ -85,17 +98,30 @@ class Graph:
 
     @classmethod
     def rebuild(
-        cls, data: Data, adata: AnnData, spatial_key: str | None, library_key: LibraryKey, recipe: Recipe
+        cls,
+        data: Data,
+        adata: AnnData,
+        spatial_key: str | None,
+        library_key: LibraryKey,
+        recipe: Recipe,
+        search: Search,
     ) -> Self:
         """Build a graph in place of any stored one, by default with that one's coordinates and samples."""
         params = _stored_params(adata)
         if library_key is None:
             library_key = params.get("library_key") or None
-        return cls.build(data, adata, spatial_key or params.get("spatial_key", "spatial"), library_key, recipe)
+        spatial_key = spatial_key or params.get("spatial_key", "spatial")
+        return cls.build(data, adata, spatial_key, library_key, recipe, search)
 
     @classmethod
     def obtain(
-        cls, data: Data, adata: AnnData, spatial_key: str | None, library_key: LibraryKey, recipe: Recipe | None = None
+        cls,
+        data: Data,
+        adata: AnnData,
+        spatial_key: str | None,
+        library_key: LibraryKey,
+        recipe: Recipe | None = None,
+        search: Search = knn_distances,
     ) -> Self:
         """Use the stored graph. Where there is none, or ours no longer fits, build one without storing it."""
         params = _stored_params(adata)
@@ -116,7 +142,7 @@ class Graph:
                     return cls(layout, _undirected(stored), recipe)
                 why = "was built for other samples" if samples_were_named else "is older than the cells' last change"
                 logger.warning(f"The spatial graph {why}, so it is built again with the same settings.")
-        return cls.build(data, adata, spatial_key, library_key, recipe or Recipe())
+        return cls.build(data, adata, spatial_key, library_key, recipe or Recipe(), search)
 
     @classmethod
     def _from_foreign(

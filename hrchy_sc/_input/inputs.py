@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from hrchy_sc._geometry.neighbors import knn_distances
 from hrchy_sc._messages import InputError, listing, logger, warn
 from hrchy_sc._model import constants
 from hrchy_sc._model.data.tissue import Tissue, membership
@@ -17,7 +18,7 @@ from hrchy_sc._model.expression.programs import Moments, Programs, Scores
 from .cell_types import CellTypes
 from .container import Data, table_of
 from .expression import Expression
-from .graph import Graph, Recipe
+from .graph import Graph, Recipe, Search
 from .guide import read_annotation
 from .keys import Keys
 from .limits import check_sample
@@ -43,7 +44,9 @@ class Inputs:
     """The regions that the user has drawn."""
 
     @classmethod
-    def read(cls, data: Data, keys: Keys, recipe: Recipe | None = None, rebuild: bool = False) -> Self:
+    def read(
+        cls, data: Data, keys: Keys, recipe: Recipe | None = None, rebuild: bool = False, search: Search = knn_distances
+    ) -> Self:
         """Read the inputs. A graph is built by `recipe` if none is stored, or in any case with `rebuild`."""
         adata = table_of(data, keys.table_key)
         if not adata.n_obs:
@@ -53,9 +56,9 @@ class Inputs:
         expression = None if keys.use_rep is None else Expression.read(adata, keys.use_rep, keys.layer)
         annotation = None if keys.guide_key is None else read_annotation(adata, keys.guide_key)
         if rebuild and recipe:
-            graph = Graph.rebuild(data, adata, keys.spatial_key, keys.library_key, recipe)
+            graph = Graph.rebuild(data, adata, keys.spatial_key, keys.library_key, recipe, search)
         else:
-            graph = Graph.obtain(data, adata, keys.spatial_key, keys.library_key, recipe)
+            graph = Graph.obtain(data, adata, keys.spatial_key, keys.library_key, recipe, search)
         batch = _batches(adata, keys.batch_key, types) if keys.batch_key else graph.layout.codes
 
         largest_group = max(np.bincount(graph.layout.codes).max(), np.bincount(batch).max())
@@ -69,7 +72,7 @@ class Inputs:
         return cls(types, expression, graph, batch, _input_params(graph, keys), annotation)
 
     @classmethod
-    def like(cls, fitted: Mapping[str, Any], data: Data, keys: Keys) -> Self:
+    def like(cls, fitted: Mapping[str, Any], data: Data, keys: Keys, search: Search = knn_distances) -> Self:
         """Read the inputs for a prediction. Keys that are not given are taken from `fitted`, the fit's parameters."""
         if keys.names_expression and "use_rep" not in fitted:
             raise InputError("The reference was fitted on cell types, so it cannot read `use_rep` or `layer`.")
@@ -78,7 +81,7 @@ class Inputs:
             raise InputError("The reference was fitted on expression alone, so it cannot read cell types.")
         recipe = Recipe(int(fitted["n_neighs"]), fitted.get("max_distance")) if "n_neighs" in fitted else None
         keys = keys.like(fitted, table_of(data, keys.table_key))
-        return cls.read(data, keys, recipe)
+        return cls.read(data, keys, recipe, search=search)
 
     @property
     def type_names(self) -> list[str]:

@@ -51,7 +51,7 @@ def run_here(
     tissue: Tissue, options: Options, device: torch.device, show_progress: bool = False
 ) -> tuple[Fit, np.ndarray, np.ndarray]:
     """Run on cells that are in memory. Return the fit, the cells that each cluster wins, and cells × clusters."""
-    part = _InMemory(Blocks(tissue))
+    part = _InMemory(Blocks(tissue, device))
     fitted, sizes, _ = run([part], options, device, _one_by_one, show_progress)
     return fitted, sizes, part.soft
 

@@ -96,7 +96,7 @@ class Reference:
         vocabulary = unpack_vocabulary(self.record)
         model = unpack(self.record)
         unseen = inputs.unseen(vocabulary)
-        blocks = Blocks(inputs.tissue(vocabulary))
+        blocks = Blocks(inputs.tissue(vocabulary), device)
         soft = driver.label(blocks, model, device)
         return soft, driver.novelty(blocks, model, unseen, soft, device)
 

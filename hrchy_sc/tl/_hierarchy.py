@@ -10,6 +10,7 @@ from anndata import AnnData
 from joblib import Parallel, delayed
 
 from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.graph import search_on
 from hrchy_sc._input.guide import Guide, guide_key, guide_params, guided, with_lineages
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._input.keys import Keys
@@ -145,7 +146,7 @@ def hierarchy(
         raise InputError("A guide gives all samples the same compartments. Leave `per_sample` out.")
     device = check_device(device)
     columns = level_keys(list(request.levels), key_added)
-    inputs = Inputs.read(adata, keys)
+    inputs = Inputs.read(adata, keys, search=search_on(device))
     check_room(table, key_added, list(columns), inputs.params, copy)
     vocabulary, tissue = inputs.learn()
     vocabulary = with_lineages(vocabulary, guide)

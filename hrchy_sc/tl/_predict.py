@@ -6,6 +6,7 @@ import torch
 from anndata import AnnData
 
 from hrchy_sc._input.container import Data, table_of
+from hrchy_sc._input.graph import search_on
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._input.keys import Keys
 from hrchy_sc._input.layout import LibraryKey
@@ -86,7 +87,7 @@ def predict(
         batch_key=batch_key,
         table_key=table_key,
     )
-    inputs = Inputs.like(model.record["params"], query, keys)
+    inputs = Inputs.like(model.record["params"], query, keys, search_on(device))
     check_room(table, key_added, model.keys(key_added), inputs.params, copy)
     soft, novelty = model.apply(inputs, device)
     table = model.write(table, inputs, soft, novelty, key_added, copy)

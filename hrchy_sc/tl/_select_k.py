@@ -12,6 +12,7 @@ from joblib import Parallel, delayed
 
 from hrchy_sc._geometry.neighbors import rows_by_group
 from hrchy_sc._input.container import Data, table_of, target
+from hrchy_sc._input.graph import search_on
 from hrchy_sc._input.inputs import Inputs
 from hrchy_sc._input.keys import Keys
 from hrchy_sc._input.layout import BatchKey, LibraryKey
@@ -119,7 +120,7 @@ def select_k(
         table_key=table_key,
     )
     options = request.options(keys)
-    _, tissue = Inputs.read(adata, keys).learn()
+    _, tissue = Inputs.read(adata, keys, search=search_on(device)).learn()
     samples = [rows for rows in rows_by_group(tissue.sample) if len(rows) > 1]
 
     rows = []

@@ -9,6 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from hrchy_sc._geometry import gpu
+from hrchy_sc._geometry.neighbors import radius_for
 from hrchy_sc._geometry.threads import in_threads
 
 from .. import constants
@@ -34,7 +36,10 @@ class Neighborhoods:
     def of(cls, tissue: Tissue, device: torch.device) -> Self:
         """Derive both from the tissue's graph."""
         wide = wide_graph(tissue)
-        near = shortest_edges(wide, tissue.xy, constants.NEAR)
+        if device.type == "cuda":
+            near = gpu.shortest_edges(wide, tissue.xy, constants.NEAR, device)
+        else:
+            near = shortest_edges(wide, tissue.xy, constants.NEAR)
         return cls._from_graphs(near, wide, np.zeros(len(tissue), bool), device)
 
     def with_sheets(self, tissue: Tissue, sheet_types: np.ndarray) -> Self:
@@ -111,9 +116,7 @@ def shortest_edges(graph: sparse.csr_array, xy: np.ndarray, n_edges: float) -> s
             of_sources = coordinate[first : first + _CHUNK]
             squared_lengths += (coordinate.take(chunk.indices) - of_sources.repeat(degree)) ** 2
         lengths = sparse.csr_array((np.sqrt(squared_lengths), chunk.indices, chunk.indptr), chunk.shape)
-        # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.
-        full_radius = 1.5 * lengths.sum(axis=1) / np.maximum(degree, 1)
-        radius = full_radius * np.sqrt(n_edges / np.maximum(degree, 1))
+        radius = radius_for(n_edges, lengths.sum(axis=1), degree)
         return with_edges(chunk, lengths.data <= radius.repeat(degree))
 
     return sparse.vstack(in_threads(shorten_chunk, range(0, len(xy), _CHUNK)), format="csr")

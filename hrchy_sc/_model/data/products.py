@@ -19,6 +19,8 @@ _BARRED = 1e4
 _WORTH_THREADS = 200_000
 # Rows whose intermediate results still fit into the processor's cache.
 _CHUNK = 50_000
+# A GPU adds up a row in one thread, so it takes longer rows in pieces of this many entries.
+_PIECE = 512
 _threads: ContextVar[int] = ContextVar("threads")
 
 
@@ -58,8 +60,13 @@ class SparseMatrix:
     def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
         self.matrix = matrix
         self.device = device
+        starts = matrix.indptr
+        self._sum_of_pieces = None
+        if device.type == "cuda" and np.diff(starts).max(initial=0) > _PIECE:
+            starts, sum_of_pieces = _cut_rows(starts)
+            self._sum_of_pieces = SparseMatrix(sum_of_pieces, device)
         self._columns = torch.as_tensor(matrix.indices, device=device)
-        self._starts = torch.as_tensor(matrix.indptr.astype(matrix.indices.dtype), device=device)
+        self._starts = torch.as_tensor(starts.astype(matrix.indices.dtype), device=device)
         self._weights = torch.as_tensor(matrix.data, dtype=torch.float32, device=device)
 
     @cached_property
@@ -75,7 +82,7 @@ class SparseMatrix:
         threads = all_threads() if self.matrix.nnz > _WORTH_THREADS else nullcontext()
         with threads:
             # This is a CSR product that every device has, and it is faster than torch's sparse one.
-            return torch.nn.functional.embedding_bag(
+            product = torch.nn.functional.embedding_bag(
                 self._columns,
                 values.detach().contiguous(),
                 self._starts,
@@ -83,12 +90,20 @@ class SparseMatrix:
                 per_sample_weights=self._weights,
                 include_last_offset=True,
             )
+        return self._sum_of_pieces.multiply(product) if self._sum_of_pieces else product
 
     def repeat(self, values: Tensor, times: int) -> Tensor:
         """Multiply several times."""
         for _ in range(times):
             values = self @ values
         return values
+
+
+def _cut_rows(starts: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """Cut the rows of a CSR matrix into pieces. Return where those start, and rows × pieces, which adds them up."""
+    cuts = np.union1d(starts, np.arange(0, starts[-1], _PIECE))
+    pieces = np.arange(len(cuts) - 1)
+    return cuts, sparse.csr_array((np.ones(len(pieces)), pieces, np.searchsorted(cuts, starts)))
 
 
 class _Product(torch.autograd.Function):
