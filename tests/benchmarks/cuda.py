@@ -2,25 +2,15 @@
 
 import pandas as pd
 import torch
-from helpers import QUIET, ari
+from helpers import ari
 
-import hrchy_sc as hs
-from hrchy_sc._input.build import from_table
-
-from .measure import seconds, show, warm_up
-from .recipe import ROUNDS, imc, spleen
+from .measure import show, warm_up
+from .recipe import ROUNDS, fit, imc, spleen
 
 TISSUES = {
     "Spleen, 3,000,000 cells": (lambda: spleen(3_000_000), 7),
     "IMC, 2,860,000 cells in 1,000 images": (lambda: imc(10), 12),
 }
-
-
-def fit(cells, n_cn, device):
-    """The seconds of a fit with its graph, and the labels."""
-    adata = from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float))
-    taken = seconds(lambda: hs.tl.hierarchy(adata, n_cn=n_cn, n_tc=2, library_key="sample", device=device, **QUIET))
-    return taken, adata.obs
 
 
 def one_round(cells, n_cn):

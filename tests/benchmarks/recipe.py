@@ -59,10 +59,11 @@ def recipe(cells, n_cn):
     return MiniBatchKMeans(n_cn, n_init=3, random_state=0).fit_predict(composition)
 
 
-def fit(cells, n_cn):
-    """The seconds of a fit with its graph."""
+def fit(cells, n_cn, device="cpu"):
+    """The seconds of a fit with its graph, and the labels."""
     adata = from_table(cells[["sample", "cell_type"]], cells[["x", "y"]].to_numpy(float))
-    return seconds(lambda: hs.tl.hierarchy(adata, n_cn=n_cn, n_tc=2, library_key="sample", **QUIET))
+    taken = seconds(lambda: hs.tl.hierarchy(adata, n_cn=n_cn, n_tc=2, library_key="sample", device=device, **QUIET))
+    return taken, adata.obs[["CN", "TC"]]
 
 
 def run(cells, n_cn):
@@ -75,7 +76,7 @@ def run(cells, n_cn):
 
 
 def one_round(cells, n_cn, with_run):
-    row = {"Recipe, s": seconds(lambda: recipe(cells, n_cn)), "Fit, s": fit(cells, n_cn)}
+    row = {"Recipe, s": seconds(lambda: recipe(cells, n_cn)), "Fit, s": fit(cells, n_cn)[0]}
     if with_run:
         row["Run, s"], row["h5ad, MB"] = run(cells, n_cn)
     return row
