@@ -172,3 +172,12 @@ def test_legends_stay_whole_when_a_notebook_crops_the_figure(fitted, tmp_path):
         has_ink = (plt.imread(tmp_path / "map.png")[..., :3] < 1).any(axis=(0, 2))
         widths.append(np.ptp(np.flatnonzero(has_ink)))
     assert widths[1] == pytest.approx(widths[0], abs=3)
+
+
+def test_a_condition_keeps_its_colour_whatever_the_reference(cohort):
+    colors = []
+    for reference in cohort.obs["arm"].unique():
+        hs.tl.differential_abundance(cohort, condition_key="arm", reference=reference)
+        dots = hs.pl.differential_abundance(cohort).axes[0].collections[0]
+        colors.append(dots.get_facecolors()[np.argsort(dots.get_offsets()[:, 1])])
+    np.testing.assert_array_equal(*colors)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.text import Text
+from natsort import natsorted
 
 from hrchy_sc._result.colors import distinct_colors
 from hrchy_sc._result.result import Result
@@ -181,9 +182,11 @@ def finish(drawn: Drawn) -> Drawn:
 
 
 def group_colors(names: Iterable[str]) -> dict[str, str]:
-    """Return a colour for each of a few groups."""
+    """Return a colour for each of a few groups. It is the same in every plot, whichever group comes first there."""
     names = list(names)
-    return dict(zip(names, _FEW if len(names) <= len(_FEW) else distinct_colors(len(names)), strict=False))
+    palette = _FEW if len(names) <= len(_FEW) else distinct_colors(len(names))
+    by_name = natsorted(names)
+    return {name: palette[by_name.index(name)] for name in names}
 
 
 def stacked_bars(ax: Axes, shares: np.ndarray, colors: Sequence[str]) -> None:
