@@ -48,6 +48,14 @@ def test_the_graph_is_that_of_the_kd_tree(case):
     assert_same_graph(gpu.knn_distances(*CASES[case], DEVICE), neighbors.knn_distances(*CASES[case]))
 
 
+def test_a_full_gpu_leaves_the_search_to_the_processor(monkeypatch):
+    def full(*_):
+        raise torch.cuda.OutOfMemoryError
+
+    monkeypatch.setattr(gpu, "_undirected", full)
+    assert_same_graph(gpu.knn_distances(*CASES["lattice"], DEVICE), neighbors.knn_distances(*CASES["lattice"]))
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 1000), st.lists(st.integers(1, 500), min_size=1, max_size=4), st.integers(1, 30))
 def test_any_cohort_gives_the_graph_of_the_kd_tree(seed, sizes, k):

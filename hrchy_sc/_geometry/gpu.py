@@ -12,6 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .neighbors import LEAF, jitter, longest_edge, radius_for
+from .neighbors import knn_distances as knn_on_cpu
 
 # The most cells in a box of the neighbour search.
 _BOX = 192
@@ -32,6 +33,15 @@ def knn_distances(
     xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None, device: torch.device
 ) -> sparse.csr_array:
     """Return the edge lengths of the undirected KNN graph, without self-loops or edges between samples."""
+    try:
+        return _knn_distances(xy, sample, k, max_distance, device)
+    except torch.cuda.OutOfMemoryError:  # the rest of a fit holds only a block of samples, so it may still fit
+        return knn_on_cpu(xy, sample, k, max_distance)
+
+
+def _knn_distances(
+    xy: np.ndarray, sample: np.ndarray, k: int, max_distance: float | None, device: torch.device
+) -> sparse.csr_array:
     codes = torch.tensor(sample, device=device).long()
     k = min(k, int(codes.bincount().max()))
     boxes = _Boxes.of(_untie(xy, codes), codes)
