@@ -6,12 +6,10 @@ from scipy.spatial import KDTree
 from .neighbors import local_reach, neighbor_distance
 
 
-def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
+def _border_points(xy: np.ndarray, inside: np.ndarray, usual_reach: float) -> np.ndarray:
     """Return the midpoints between touching cells of the two sides. The tissue's edge and its holes have none."""
-    if inside.all() or not inside.any():
-        return xy[:0]
     inner, outer = xy[inside], xy[~inside]
-    reach = 1.5 * local_reach(xy, neighbor_distance(xy, 6, 0.95))
+    reach = 1.5 * local_reach(xy, usual_reach)
     inner_tree = KDTree(inner, balanced_tree=False)
     outer_tree = KDTree(outer, balanced_tree=False)
 
@@ -33,10 +31,14 @@ def border_points(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def signed_distance(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return each cell's distance to the border, negative inside, or NaN if the two sides do not touch."""
+    if inside.all() or not inside.any():
+        return np.full(len(xy), np.nan)
+    # This samples rows, so it comes before the sorting, which differs between versions of scipy.
+    usual_reach = neighbor_distance(xy, 6, 0.95)
     # Searches in spatial order stay in the cache.
     order = KDTree(xy, leafsize=256, compact_nodes=False, balanced_tree=False).indices
     xy, inside = xy[order], inside[order]
-    border = border_points(xy, inside)
+    border = _border_points(xy, inside, usual_reach)
     if not len(border):
         return np.full(len(xy), np.nan)
     distance = KDTree(border).query(xy, workers=-1)[0]
