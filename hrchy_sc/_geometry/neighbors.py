@@ -1,6 +1,6 @@
 """Nearest neighbours and spatial order within samples, the same in any unit of length."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,6 @@ from .threads import in_threads
 if TYPE_CHECKING:
     from torch import Tensor
 
-Array = TypeVar("Array", np.ndarray, "Tensor")
 
 LEAF = 4
 """The spatial order stops at groups of this many cells."""
@@ -111,7 +110,7 @@ def _within_sample(xy: np.ndarray, k: int, max_distance: float | None) -> sparse
     return sparse.vstack(in_threads(undirected, range(0, n, _CHUNK)), format="csr")
 
 
-def radius_for(n_edges: float, total_length: Array, degree: Array) -> Array:
+def radius_for[Array: (np.ndarray, Tensor)](n_edges: float, total_length: Array, degree: Array) -> Array:
     """Return the radius that holds about `n_edges` of each cell's edges, given their total length and their number."""
     degree = degree.clip(min=1)
     # Points that fill a disc lie at 2/3 of its radius on average, and their number grows with its area.

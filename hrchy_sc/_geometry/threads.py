@@ -4,12 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from joblib import cpu_count
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 # Each thread holds one sample's arrays.
 _MOST_THREADS = 8
@@ -17,7 +13,7 @@ _NAME = "hrchy_sc"
 _WORTH_THREADS = 5000
 
 
-def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+def in_threads[Item, Value](function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """Return the function of each item, in order."""
     items = list(items)
     if len(items) < 2 or _in_a_pool():
@@ -35,7 +31,7 @@ def workers(n_points: int) -> int:
 
 
 @contextmanager
-def in_background(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Iterator[Value]]:
+def in_background[Item, Value](function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Iterator[Value]]:
     """Work through the items in one other thread while the block runs. Yield their results, which may need a wait."""
     pool = ThreadPoolExecutor(1, thread_name_prefix=_NAME)
     try:

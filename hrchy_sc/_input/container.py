@@ -3,7 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import anndata as ad
 from anndata import AnnData
@@ -13,7 +13,7 @@ from hrchy_sc._messages import InputError, listing
 if TYPE_CHECKING:
     from spatialdata import SpatialData
 
-Data: TypeAlias = "AnnData | SpatialData"
+type Data = AnnData | SpatialData
 
 
 def _is_spatialdata(data: object) -> bool:

@@ -29,7 +29,7 @@ Search = Callable[[np.ndarray, np.ndarray, int, float | None], sparse.csr_array]
 """A neighbour search. It takes coordinates, samples, `n_neighs` and `max_distance`, and returns the edges' lengths."""
 
 
-def search_on(device: "torch.device") -> Search:
+def search_on(device: torch.device) -> Search:
     """Return the neighbour search for a device. All find the same graph."""
     if device.type == "cpu":
         return knn_distances

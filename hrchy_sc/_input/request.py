@@ -80,7 +80,7 @@ class Request:
             "rng": self.seed,
         }
 
-    def report(self, model: "Model", found: list[int]) -> None:
+    def report(self, model: Model, found: list[int]) -> None:
         """Say where the numbers found differ from those given, and which were chosen."""
         if not model.scale.information:
             warn("The cells show no spatial structure, so all cells are in one structure at each level.")
@@ -150,7 +150,7 @@ def _settings(preset: str, changes: Mapping[str, Any]) -> Settings:
     return PRESETS[preset](**changes)
 
 
-def check_device(device: "str | torch.device") -> "torch.device":
+def check_device(device: str | torch.device) -> torch.device:
     """Return the device, or refuse one that is not there."""
     import torch
 

@@ -90,7 +90,7 @@ def _elongation(outlines: np.ndarray) -> np.ndarray:
     return 1 - sides.min(axis=1) / sides.max(axis=1)
 
 
-def instances(result: Result, level: str, min_cells: int | None) -> tuple["GeoDataFrame", pd.Categorical]:
+def instances(result: Result, level: str, min_cells: int | None) -> tuple[GeoDataFrame, pd.Categorical]:
     """Return a row for each instance, and each cell's instance."""
     from geopandas import GeoDataFrame
 

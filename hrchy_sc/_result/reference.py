@@ -61,7 +61,7 @@ class Reference:
     record: Mapping[str, Any]
 
     @classmethod
-    def read(cls, source: "Data | str | os.PathLike[str]", key: str | None, table_key: str | None) -> Self:
+    def read(cls, source: Data | str | os.PathLike[str], key: str | None, table_key: str | None) -> Self:
         """Read the record from an AnnData, a SpatialData, an h5ad file or a zarr store."""
         if isinstance(source, str | os.PathLike):
             uns = read_slots(Path(source), ("uns",)).get("uns", {})
@@ -88,7 +88,7 @@ class Reference:
             "loss": loss.assign(level=loss["level"].cat.rename_categories(renamed)),
         }
 
-    def apply(self, inputs: Inputs, device: "torch.device") -> tuple[np.ndarray, np.ndarray]:
+    def apply(self, inputs: Inputs, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
         """Return cells × clusters, and each cell's novelty."""
         from hrchy_sc._model import driver
         from hrchy_sc._model.data.blocks import Blocks

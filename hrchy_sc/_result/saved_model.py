@@ -21,12 +21,12 @@ def plain(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value.item() if isinstance(value, np.generic) else value for key, value in record.items()}
 
 
-def pack(model: "Model") -> dict[str, Any]:
+def pack(model: Model) -> dict[str, Any]:
     """Return the record of a model."""
     return {name: value for name, value in asdict(model).items() if value is not None}
 
 
-def unpack(record: Mapping[str, Any]) -> "Labeller":
+def unpack(record: Mapping[str, Any]) -> Labeller:
     """Return the model of a result's record."""
     from hrchy_sc._model.content.guide import Guide
     from hrchy_sc._model.content.profiles import Profiles

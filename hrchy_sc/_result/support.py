@@ -17,7 +17,7 @@ _SIGNIFICANT = 0.05
 
 
 def support_table(
-    ancestors: pd.DataFrame, finest: np.ndarray, resampler: "Resampler", refits: Sequence["Refit"], continuous: bool
+    ancestors: pd.DataFrame, finest: np.ndarray, resampler: Resampler, refits: Sequence[Refit], continuous: bool
 ) -> pd.DataFrame:
     """Return a row for each structure, from the top down.
 
@@ -83,7 +83,7 @@ def with_support(nodes: pd.DataFrame, table: pd.DataFrame | None) -> pd.DataFram
 
 
 def _judge_nesting(
-    codes: np.ndarray, parent_of: np.ndarray, resampler: "Resampler", refits: Sequence["Refit"], continuous: bool
+    codes: np.ndarray, parent_of: np.ndarray, resampler: Resampler, refits: Sequence[Refit], continuous: bool
 ) -> dict[str, float | bool]:
     present, structure = np.unique(codes, return_inverse=True)
     _, groups = np.unique(parent_of[present], return_inverse=True)

@@ -41,7 +41,7 @@ def name_clusters(groups: np.ndarray, cells: np.ndarray, levels: Mapping[str, st
     return pd.DataFrame(columns, index=np.arange(len(used)).astype(str))[keys]
 
 
-def tree_of(model: "Model", cells: np.ndarray, levels: Mapping[str, str], regions: Sequence[str]) -> pd.DataFrame:
+def tree_of(model: Model, cells: np.ndarray, levels: Mapping[str, str], regions: Sequence[str]) -> pd.DataFrame:
     """Name a model's structures. The top ones of a guided fit take the names of the guide's regions."""
     tree = name_clusters(model.groups, cells, levels)
     if model.guide:

@@ -32,7 +32,7 @@ def level_keys(levels: Sequence[str], key_added: str) -> dict[str, str]:
 
 
 def new_record(
-    tree: pd.DataFrame, levels: Sequence[str], params: Mapping[str, Any], vocabulary: Vocabulary, fit: "Fit | None"
+    tree: pd.DataFrame, levels: Sequence[str], params: Mapping[str, Any], vocabulary: Vocabulary, fit: Fit | None
 ) -> dict[str, Any]:
     """Return what `uns` holds about a result."""
     record = {

@@ -33,7 +33,7 @@ class RunGuide:
 
     @classmethod
     def read(
-        cls, guide: "Guide | os.PathLike[str]", pixel_size: float, outside: str | None, read_options: Mapping[str, Any]
+        cls, guide: Guide | os.PathLike[str], pixel_size: float, outside: str | None, read_options: Mapping[str, Any]
     ) -> Self:
         """Decide by the path's ending what kind of guide it is. Text that is no such path names a column."""
         if not isinstance(guide, str | os.PathLike):

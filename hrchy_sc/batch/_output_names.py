@@ -54,7 +54,7 @@ def earlier_outputs(out: Path) -> list[Path]:
     try:
         columns = ["file", "sample", "level"]
         composition = pd.read_csv(out / "composition.csv", usecols=columns, dtype=str, keep_default_na=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     # Remove the apostrophes that `write_csv` puts before formulas.
     composition = composition.replace(f"^'(?={FORMULA})", "", regex=True)

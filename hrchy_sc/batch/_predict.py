@@ -29,7 +29,7 @@ def predict(
     files: Files,
     out: str | os.PathLike[str],
     *,
-    reference: "Data | str | os.PathLike[str]",
+    reference: Data | str | os.PathLike[str],
     cell_type_key: str | None = None,
     proportions_key: str | None = None,
     use_rep: str | None = None,

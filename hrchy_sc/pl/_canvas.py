@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,8 +17,6 @@ from natsort import natsorted
 
 from hrchy_sc._result.colors import distinct_colors
 from hrchy_sc._result.result import Result
-
-Drawn = TypeVar("Drawn", Axes, Figure)
 
 FONT = 8
 MOST_LABELS = 200
@@ -36,12 +33,12 @@ class Key:
     entries: list[tuple[str, str, bool]]
 
     @classmethod
-    def of(cls, title: str, colors: Iterable[tuple[str, str]]) -> "Key":
+    def of(cls, title: str, colors: Iterable[tuple[str, str]]) -> Key:
         """Make a flat legend from labels and colours."""
         return cls(title, [(label, color, False) for label, color in colors])
 
     @classmethod
-    def nested(cls, result: Result, levels: Sequence[str]) -> "Key":
+    def nested(cls, result: Result, levels: Sequence[str]) -> Key:
         """List the structures of these levels, and of all above, each under its parent."""
         finest = min(result.levels.index(level) for level in levels)
         shown = result.levels[finest:][::-1]
@@ -170,7 +167,7 @@ def label_ticks(ax: Axes, axis: str, labels: Sequence[object], rotate: bool = Fa
         along.set_ticks(range(len(labels)), [short(label) for label in labels], rotation=90 if rotate else 0)
 
 
-def finish(drawn: Drawn) -> Drawn:
+def finish[Drawn: (Axes, Figure)](drawn: Drawn) -> Drawn:
     """Apply the common style."""
     for ax in drawn.axes if isinstance(drawn, Figure) else [drawn]:
         ax.spines[[side for side in ("top", "right") if side in ax.spines]].set_visible(False)

@@ -14,7 +14,7 @@ from ._dots import dot_plot
 
 
 def enrichment(
-    adata: "Data | pd.DataFrame",
+    adata: Data | pd.DataFrame,
     *,
     level: str = "CN",
     against: Literal["sample", "parent"] = "sample",

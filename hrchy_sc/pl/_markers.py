@@ -15,7 +15,7 @@ from ._dots import dot_plot
 
 
 def markers(
-    adata: "Data | pd.DataFrame",
+    adata: Data | pd.DataFrame,
     *,
     level: str = "CN",
     against: Literal["rest", "siblings"] = "rest",

@@ -18,7 +18,7 @@ _FRAMED_RANKS = 3
 
 
 def stability(
-    adata: "Data | pd.DataFrame",
+    adata: Data | pd.DataFrame,
     *,
     score: Literal["detail", "ari", "fmi"] = "detail",
     key: str = "stability",

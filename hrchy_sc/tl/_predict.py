@@ -18,7 +18,7 @@ from hrchy_sc._result.write import check_room
 
 def predict(
     query: Data,
-    reference: "Data | str | os.PathLike[str]",
+    reference: Data | str | os.PathLike[str],
     *,
     cell_type_key: str | None = None,
     proportions_key: str | None = None,

@@ -46,7 +46,7 @@ class Guide:
         standard_deviation = features.std(axis=0)
         spread = standard_deviation + standard_deviation.mean(axis=1, keepdims=True) + 1e-9
         standardised = ((features - mean) / spread).reshape(len(rows), -1)
-        model = LogisticRegression(C=constants.GUIDE_FREEDOM / len(rows), max_iter=500)
+        model = LogisticRegression(alpha=len(rows) / constants.GUIDE_FREEDOM, max_iter=500)
         model.fit(standardised, tissue.region[rows])
 
         # Fold the standardisation into the weights. A region without drawn cells never wins.

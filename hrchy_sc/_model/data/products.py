@@ -70,7 +70,7 @@ class SparseMatrix:
         self._weights = torch.as_tensor(matrix.data, dtype=torch.float32, device=device)
 
     @cached_property
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         """Return the transpose."""
         return SparseMatrix(self.matrix.T.tocsr(), self.device)
 

@@ -110,7 +110,7 @@ def _damped(values: sparse.csr_array, knee: np.ndarray, kind: Kind) -> sparse.cs
 def _informative_genes(excerpt: Excerpt) -> np.ndarray:
     """Return the columns of the genes that are detected and, where those are too many, most variable."""
     cells_with = np.bincount(excerpt.values.indices, minlength=len(excerpt.genes))
-    detected = np.flatnonzero(cells_with >= min(_LEAST_CELLS, cells_with.max()))
+    detected = np.flatnonzero(cells_with >= min(_LEAST_CELLS, int(cells_with.max())))
     if len(detected) <= constants.MOST_GENES:
         return detected
     values = excerpt.values[:, detected]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from .geometry import Geometry
 from .kinds import contact_features, shape_features, share_features, type_features
 
 KINDS = ("shares", "types", "contacts", "shapes")
-Wanted: TypeAlias = str | Sequence[str] | pd.DataFrame
+type Wanted = str | Sequence[str] | pd.DataFrame
 """Kinds, names of single features, or the user's table."""
 
 _FROM_GEOMETRY = {"types": type_features, "contacts": contact_features, "shapes": shape_features}
