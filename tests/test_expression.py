@@ -91,6 +91,8 @@ def test_backed_layer_and_embedding(found, tmp_path):
     adata.layers["counts"] = adata.X.copy()
     logged(adata, target=None)
     sc.pp.pca(adata, 20)
+    with refused(adata, "which has 'counts'[.]"):
+        fit(adata, layer="raw")
     adata.X = None
     assert ari(fit(adata, layer="counts").obs["CN"], found.obs["CN"]) == 1
     assert f1(fit(adata, use_rep="X_pca")) > 0.88

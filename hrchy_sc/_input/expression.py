@@ -125,6 +125,7 @@ class Expression:
 
 def _locate(adata: AnnData, use_rep: str, layer: str | None) -> tuple[Any, pd.Index, str]:
     """Return the matrix, distinct names for its columns, and its slot as messages write it."""
+    layers = [name for name in adata.layers if name is not None]  # anndata lists `X` as the layer None
     if use_rep != "X":
         if layer is not None:
             raise InputError("`layer` goes with `use_rep='X'`. An embedding has no layers.")
@@ -136,8 +137,8 @@ def _locate(adata: AnnData, use_rep: str, layer: str | None) -> tuple[Any, pd.In
         if isinstance(matrix, pd.DataFrame):
             matrix = as_numbers(matrix, slot)
     elif layer is not None:
-        if layer not in adata.layers:
-            raise InputError(f"`layer={layer!r}` is not in `layers`, which has {listing(adata.layers)}.")
+        if layer not in layers:
+            raise InputError(f"`layer={layer!r}` is not in `layers`, which has {listing(layers)}.")
         matrix = adata.layers[layer]
         slot = f"`layers[{layer!r}]`"
         names = adata.var_names
@@ -147,7 +148,7 @@ def _locate(adata: AnnData, use_rep: str, layer: str | None) -> tuple[Any, pd.In
         names = adata.var_names
     if matrix is None or not matrix.shape[1]:
         raise InputError(
-            f"{slot} is empty. Pass `layer=` ({listing(adata.layers)}), or `use_rep=` with an embedding "
+            f"{slot} is empty. Pass `layer=` ({listing(layers)}), or `use_rep=` with an embedding "
             f"({listing(name for name in adata.obsm if name != 'spatial')})."
         )
     if sparse.issparse(matrix):
