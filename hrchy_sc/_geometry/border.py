@@ -33,7 +33,7 @@ def signed_distance(xy: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return each cell's distance to the border, negative inside, or NaN if the two sides do not touch."""
     if inside.all() or not inside.any():
         return np.full(len(xy), np.nan)
-    # This samples rows, so it comes before the sorting, which differs between versions of scipy.
+    # This samples rows, so it comes first: the sorting is only for speed, and must not change the result.
     usual_reach = neighbor_distance(xy, 6, 0.95)
     # Searches in spatial order stay in the cache.
     order = KDTree(xy, leafsize=256, compact_nodes=False, balanced_tree=False).indices
