@@ -30,10 +30,8 @@ def changes(names):
     every = [name for name in vars(constants) if name.isupper()]
     for seed, sign in product(range(0 if names else 1), (-1, 1)):
         directions = sign * np.random.default_rng(seed).choice([-1, 1], len(every))
-        yield (
-            f"Draw {seed + 1}, {sign:+}",
-            dict(zip(every, map(moved, every, directions.tolist(), strict=True), strict=True)),
-        )
+        pairs = zip(every, directions.tolist(), strict=True)
+        yield f"Draw {seed + 1}, {sign:+}", {name: moved(name, direction) for name, direction in pairs}
 
 
 if __name__ == "__main__":
